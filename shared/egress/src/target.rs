@@ -1,0 +1,154 @@
+//! A receiver's URL, parsed once.
+
+use std::{fmt, sync::Arc};
+
+use http::{HeaderValue, Uri};
+use url::{Host, Position, Url};
+
+use crate::Refusal;
+
+const MAX_URL_BYTES: usize = 2048;
+
+/// A parsed URL, cheap to clone. Its path and query are secrets, so `Debug` hides them.
+#[derive(Clone)]
+pub struct Target(Arc<Parts>);
+
+struct Parts {
+    url: Url,
+    origin: Arc<str>,
+    request_uri: Uri,
+    host_header: HeaderValue,
+}
+
+impl Target {
+    /// Checks the URL's form and normalises it, every spelling of an IP address included.
+    pub fn parse(text: &str) -> Result<Target, Refusal> {
+        let text = text.trim();
+        check_length(text)?;
+        let mut url = Url::parse(text).map_err(|error| match error {
+            url::ParseError::RelativeUrlWithoutBase => Refusal::Scheme,
+            other => malformed(other),
+        })?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(Refusal::Scheme);
+        }
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(Refusal::Credentials);
+        }
+        if url.port() == Some(0) {
+            return Err(malformed(url::ParseError::InvalidPort));
+        }
+        url.set_fragment(None);
+        check_length(url.as_str())?;
+        Ok(Target(Arc::new(Parts {
+            origin: url[..Position::AfterPort].into(),
+            request_uri: url[Position::BeforePath..].parse().map_err(malformed)?,
+            host_header: url[Position::BeforeHost..Position::AfterPort]
+                .parse()
+                .map_err(malformed)?,
+            url,
+        })))
+    }
+
+    /// The whole normalised URL: a secret.
+    pub fn as_str(&self) -> &str {
+        self.0.url.as_str()
+    }
+
+    /// The host in lower case; an IPv6 address keeps its brackets.
+    pub fn host(&self) -> &str {
+        &self.0.url[Position::BeforeHost..Position::AfterHost]
+    }
+
+    pub fn is_https(&self) -> bool {
+        self.0.url.scheme() == "https"
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0.url.port().unwrap_or(if self.is_https() { 443 } else { 80 })
+    }
+
+    pub fn path_and_query(&self) -> &str {
+        &self.0.url[Position::BeforePath..]
+    }
+
+    /// The form that may be shown: `https://host/…`.
+    pub fn redacted(&self) -> String {
+        format!("{}/…", self.0.origin)
+    }
+
+    pub(crate) fn literal_address(&self) -> Option<std::net::IpAddr> {
+        match self.0.url.host()? {
+            Host::Ipv4(address) => Some(address.into()),
+            Host::Ipv6(address) => Some(address.into()),
+            Host::Domain(_) => None,
+        }
+    }
+
+    pub(crate) fn origin(&self) -> &Arc<str> {
+        &self.0.origin
+    }
+
+    pub(crate) fn request_uri(&self) -> Uri {
+        self.0.request_uri.clone()
+    }
+
+    pub(crate) fn host_header(&self) -> HeaderValue {
+        self.0.host_header.clone()
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.redacted())
+    }
+}
+
+fn check_length(url: &str) -> Result<(), Refusal> {
+    if url.len() > MAX_URL_BYTES { Err(Refusal::TooLong(MAX_URL_BYTES)) } else { Ok(()) }
+}
+
+fn malformed(cause: impl fmt::Display) -> Refusal {
+    Refusal::Malformed(cause.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn normalises_and_hides_the_path() {
+        let target = Target::parse(" HTTPS://Example.COM:8443/a b?token=secret#part\n").unwrap();
+        assert_eq!(target.as_str(), "https://example.com:8443/a%20b?token=secret");
+        assert_eq!(target.path_and_query(), "/a%20b?token=secret");
+        assert_eq!(format!("{target:?}"), "https://example.com:8443/…");
+    }
+
+    #[test]
+    fn refuses_what_is_not_a_plain_web_url() {
+        let refusal = |text: &str| Target::parse(text).unwrap_err();
+        assert_eq!(refusal("example.com/hook"), Refusal::Scheme);
+        assert_eq!(refusal("ftp://example.com"), Refusal::Scheme);
+        assert_eq!(refusal("https://:pw@example.com"), Refusal::Credentials);
+        assert_eq!(
+            refusal(&format!("https://example.com/{}", "é".repeat(400))),
+            Refusal::TooLong(2048)
+        );
+    }
+
+    #[test]
+    fn every_spelling_of_an_address_is_a_literal() {
+        for host in [
+            "127.1",
+            "2130706433",
+            "0x7f000001",
+            "0177.0.0.1",
+            "127.0.0.1.",
+            "%31%32%37.0.0.1",
+            "[::ffff:7f00:1]",
+        ] {
+            let address = Target::parse(&format!("https://{host}/")).unwrap().literal_address();
+            assert_eq!(address.unwrap().to_canonical().to_string(), "127.0.0.1");
+        }
+    }
+}
