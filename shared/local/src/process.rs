@@ -140,7 +140,8 @@ pub(crate) async fn run(command: Command) -> Result<String> {
     Ok(printed)
 }
 
+/// Long enough to reach past the crash reports that follow the cause in an Erlang log.
 pub(crate) fn last_lines(text: &str) -> String {
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    lines[lines.len().saturating_sub(30)..].join("\n")
+    lines[lines.len().saturating_sub(100)..].join("\n")
 }

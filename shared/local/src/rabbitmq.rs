@@ -221,6 +221,7 @@ impl Node {
             ("RABBITMQ_ENABLED_PLUGINS_FILE", "enabled_plugins"),
             ("RABBITMQ_MNESIA_BASE", "data"),
             ("RABBITMQ_LOG_BASE", "data"),
+            ("ERL_CRASH_DUMP", "data/erl_crash.dump"),
         ] {
             command.env(variable, dir.join(file));
         }

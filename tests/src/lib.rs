@@ -1,0 +1,24 @@
+//! Drives the real `setline` binary from outside, against real PostgreSQL and RabbitMQ.
+//!
+//! Build the binary first (`make test` does). It is taken from `SETLINE_BIN`, or else from the target
+//! folder that holds the test. Whatever goes wrong here panics, which fails the test.
+
+mod amqp;
+mod api;
+mod javascript;
+mod node;
+mod receiver;
+mod servers;
+mod setline;
+mod tls;
+mod wait;
+
+pub use amqp::Amqp;
+pub use api::{Api, EVENT_TYPE, Reply, SERVICE, USER, text};
+pub use javascript::{run_javascript, verify_signatures};
+pub use node::{Node, Settings, setline_command};
+pub use receiver::{Answer, Received, Receiver};
+pub use servers::{Database, new_vhost};
+pub use setline::{Builder, Setline};
+pub use tls::Authority;
+pub use wait::{PATIENCE, eventually, eventually_within};
