@@ -26,6 +26,7 @@ use crate::{
 
 pub const READ: &str = "@read";
 pub const GLANCE: &str = "@glance";
+pub const MEMBER: &str = "@member";
 pub const LOOP: &str = "@loop";
 pub const MATCHES: &str = "@matches";
 
@@ -56,6 +57,7 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     add(READ, 1, |args| charged(args, |args| weigh(&*args[0])));
     add(GLANCE, 1, |args| charged(args, |args| spend(text_length(&*args[0]))));
     add(LOOP, 2, |args| charged(args, |args| spend(item_count(&*args[0]) * constant(&*args[1]))));
+    add(MEMBER, 2, member);
     add(MATCHES, 2, matches);
     for (operator, function) in ARITHMETIC {
         add(&format!("@{operator}"), 2, function);
@@ -109,6 +111,16 @@ fn matches<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
         spend(text.len() * pattern.cost_per_byte).ok_or(ExecutionError::Interrupted)?;
         Ok(CowVal::owned(CelBool::from(pattern.regex.is_match(text))))
     })
+}
+
+/// `value in collection`. The engine may copy the value for each item that it is compared with.
+fn member<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+    let (value, collection) = (&*args[0], &*args[1]);
+    if let Some(list) = collection.downcast_ref::<CelList>() {
+        list.inner().iter().try_for_each(|_| weigh(value)).ok_or(ExecutionError::Interrupted)?;
+    }
+    let container = collection.as_container().ok_or_else(|| unsupported(operators::IN, &args))?;
+    Ok(CowVal::owned(CelBool::from(container.contains(value)?)))
 }
 
 /// Hands back the first argument once it is paid for.

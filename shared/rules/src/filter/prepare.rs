@@ -12,7 +12,7 @@ use cel::{
 
 use super::{
     MAX_NESTING,
-    functions::{ARITHMETIC, GLANCE, LOOP, MATCHES, Pattern, READ},
+    functions::{ARITHMETIC, GLANCE, LOOP, MATCHES, MEMBER, Pattern, READ},
     subject::VARIABLES,
 };
 use crate::{RuleError, budget::STEP};
@@ -145,6 +145,8 @@ impl Walk {
         }
         if name == "matches" {
             self.compile_pattern(call)?;
+        } else if name == operators::IN {
+            call.func_name = MEMBER.into();
         } else if ARITHMETIC.iter().any(|(operator, _)| *operator == name)
             && !call.args.iter().any(is_accumulator)
         {

@@ -5,7 +5,8 @@ use std::{collections::HashMap, sync::OnceLock};
 use cel::{
     common::{
         types::{
-            CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt,
+            CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString,
+            CelUInt,
         },
         value::{CowVal, Val},
     },
@@ -18,6 +19,10 @@ use crate::{
 };
 
 pub const VARIABLES: &[&str] = &["type", "eventType", "tags", "payload", "data"];
+
+/// No filter can reach below this level, yet the engine recurses through whatever it compares.
+/// So deeper parts are kept as their text.
+const OPAQUE_DEPTH: usize = 32;
 
 /// One event as filters see it. Its payload is parsed when a filter first reads it.
 pub struct Subject<'a> {
@@ -48,7 +53,7 @@ impl VariableResolver for Subject<'_> {
             "payload" | "data" => {
                 // With no payload every key is missing, so that `has(payload.a)` is false.
                 let parse =
-                    || Ok(convert(Document::index(self.facts.payload.unwrap_or("{}"))?.root()));
+                    || Ok(convert(Document::index(self.facts.payload.unwrap_or("{}"))?.root(), 0));
                 Some(CowVal::Borrowed(self.payload.get_or_init(parse).as_deref().ok()?))
             }
             _ => None,
@@ -60,8 +65,12 @@ fn string(text: String) -> Box<dyn Val> {
     Box::new(CelString::from(text))
 }
 
-fn convert(node: Node<'_>) -> Box<dyn Val> {
+fn convert(node: Node<'_>, depth: usize) -> Box<dyn Val> {
+    let inner = |child| convert(child, depth + 1);
     match node.kind() {
+        Kind::Array | Kind::Object if depth == OPAQUE_DEPTH => {
+            Box::new(CelBytes::from(node.raw().as_bytes().to_vec()))
+        }
         Kind::Null => Box::new(CelNull),
         Kind::Bool(value) => Box::new(CelBool::from(value)),
         Kind::Integer(value) => match (i64::try_from(value), u64::try_from(value)) {
@@ -75,11 +84,11 @@ fn convert(node: Node<'_>) -> Box<dyn Val> {
         }
         Kind::Float(value) => Box::new(CelDouble::from(value)),
         Kind::String(text) => string(text.into_owned()),
-        Kind::Array => Box::new(CelList::from(node.children().map(convert).collect::<Vec<_>>())),
+        Kind::Array => Box::new(CelList::from(node.children().map(inner).collect::<Vec<_>>())),
         Kind::Object => {
             let members = node
                 .members()
-                .map(|(key, value)| (CelMapKey::from(key.into_owned()), convert(value)));
+                .map(|(key, value)| (CelMapKey::from(key.into_owned()), inner(value)));
             Box::new(CelMap::from(members.collect::<HashMap<_, _>>()))
         }
     }

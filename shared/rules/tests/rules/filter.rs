@@ -17,7 +17,7 @@ fn run(source: &str, payload: Option<&str>) -> Result<bool, RuleError> {
 fn everyday_filters_hold() {
     for source in [
         "type == 'invoice.paid' && eventType.startsWith('invoice.') && type(type) == string && type.endsWith('paid')",
-        "'eu' in tags && !('us' in tags) && size(tags) == 1",
+        "'eu' in tags && !('us' in tags) && size(tags) == 1 && 'who' in payload",
         "payload.amount > 100 && data.amount > 99.5 && payload.amount == 150.0 && -payload.amount < 0",
         "payload.n == 5 && payload.n + 1 == 6 && payload.n % 2 == 1 && payload.n in [4, 5]",
         "payload.rate + 1 == 1.5 && payload.amount * 1.5 == 225 && payload.n / 2 == 2.5 && payload.rate < 1",
@@ -73,6 +73,7 @@ fn runaway_filters_are_stopped() {
         format!("[payload.text]{}.size() > 0", ".map(x, x + x)".repeat(8)),
         format!("[[1]]{}.size() > 0", ".map(x, [x, x, x, x, x, x, x, x])".repeat(8)),
         "payload.items.map(i, payload).size() > 0 || true".into(),
+        "payload.text in payload.items".into(),
         "payload.items.all(a, payload.items.all(b, true))".into(),
         "payload.text.matches('(x|y)*x.{99}z')".into(),
     ] {
