@@ -10,14 +10,14 @@ async fn bad_requests_are_named_and_harm_no_neighbour() {
         |payload: String| format!(r#"{{"eventType":"{EVENT_TYPE}","payload":{payload}}}"#);
     let mistakes = [
         (r#"{"eventType": "order.paid", "#.to_owned(), 400, "JSON"),
-        (String::new(), 400, ""),
+        (String::new(), 422, "eventType"),
         (json!({"payload": 1}).to_string(), 422, "eventType"),
         (json!({"eventType": "order.payd"}).to_string(), 422, EVENT_TYPE),
         (json!({"eventType": EVENT_TYPE, "paylod": 1}).to_string(), 422, "payload"),
         (
             json!({"eventType": EVENT_TYPE, "event_type": "order.refunded"}).to_string(),
             422,
-            "event_type",
+            "twice",
         ),
         (with_payload(format!("\"{}\"", "x".repeat(2 << 20))), 413, "payload"),
         (with_payload("[".repeat(10_000) + &"]".repeat(10_000)), 422, "nest"),
@@ -70,7 +70,7 @@ async fn a_batch_has_a_result_for_each_event() {
     let results = answer["data"].as_array().unwrap();
     let statuses: Vec<u64> =
         results.iter().map(|result| result["status"].as_u64().unwrap()).collect();
-    assert!(matches!(statuses[..], [202, 404, 422, 422, 404 | 422, 400 | 422, 202]), "{answer}");
+    assert_eq!(statuses, [202, 404, 422, 422, 422, 422, 202], "{answer}");
     assert!(text(&results[1]["error"]["detail"]).contains("nobody"));
     assert!(text(&results[2]["error"]["detail"]).contains(EVENT_TYPE));
     app.api.get(&format!("{USER}/events/{}", text(&results[6]["id"]))).await.expect(200);
@@ -78,7 +78,7 @@ async fn a_batch_has_a_result_for_each_event() {
 }
 
 #[tokio::test]
-async fn a_nul_in_any_text_is_kept_or_refused_and_never_breaks_the_write() {
+async fn a_nul_in_any_text_is_refused_before_it_can_break_a_write() {
     let setline = Setline::start().await;
     for (field, value) in [
         ("title", json!("a\0b")),
@@ -90,7 +90,7 @@ async fn a_nul_in_any_text_is_kept_or_refused_and_never_breaks_the_write() {
             .api
             .post(&format!("{USER}/events"), json!({"eventType": EVENT_TYPE, field: value}))
             .await;
-        assert!(matches!(reply.status, 202 | 422), "{field}: {reply:?}");
+        reply.problem(422, field);
     }
 }
 

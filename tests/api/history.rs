@@ -36,10 +36,10 @@ async fn filters_narrow_the_lists() {
 
     let paid = api.publish(1).await;
     api.messages_in("delivered", 1).await;
-    let between = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
-    api.attempts(app.receiver.first().await.message_id(), 1).await;
     let refunded = api.publish_as(&other, "order.refunded", 2).await;
     api.messages_in("dead", 1).await;
+    let later = api.get(&format!("{other}/events/{refunded}")).await.expect(200);
+    let between = text(&later["createdAt"]);
 
     let for_both = [
         ("eventType=order.paid".to_owned(), &paid),

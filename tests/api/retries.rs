@@ -47,6 +47,8 @@ async fn five_failures_make_a_dead_letter_that_a_resend_delivers() {
 #[tokio::test]
 async fn the_default_is_five_attempts_and_resending_a_pending_message_keeps_its_retries() {
     let app = hooked(json!({})).await;
+    let retry = app.api.get(&app.channel).await.expect(200)["retry"].take();
+    assert_eq!(retry, json!({"delays": [10, 150, 2400, 36000]}));
     app.receiver.answer(Answer::status(500));
     app.api.publish(1).await;
     let id = app.receiver.first().await.message_id().to_owned();

@@ -15,6 +15,7 @@ pub const USER: &str = "/v1/services/shop/users/acme";
 pub const EVENT_TYPE: &str = "order.paid";
 
 pub(crate) fn client() -> Client {
+    #[allow(deprecated, reason = "it takes ring, the only provider that is built")]
     let plain_http_only = ClientConfig::builder()
         .with_root_certificates(RootCertStore::empty())
         .with_no_client_auth();

@@ -37,6 +37,7 @@ impl Authority {
             .unwrap()
             .signed_by(&key, &self.issuer)
             .unwrap();
+        #[allow(deprecated, reason = "it takes ring, the only provider that is built")]
         let config = ServerConfig::builder()
             .with_no_client_auth()
             .with_single_cert(vec![certificate.der().clone()], key.into());

@@ -55,6 +55,9 @@ pub(crate) async fn find<T>(package: &Package, accept: impl Fn(&Path) -> Result<
 fn install_command(package: &Package) -> String {
     match &package.apt {
         Some(name) if cfg!(target_os = "linux") => format!("sudo apt-get install {name}"),
+        None if cfg!(target_os = "linux") => {
+            format!("brew install {} (or put micromamba on PATH)", package.brew)
+        }
         _ => format!("brew install {}", package.brew),
     }
 }
