@@ -25,8 +25,7 @@ use anyhow::Result;
 use clap::Parser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use procfs::{CpuInfo, Current, Meminfo};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use setline_runtime::task::stop_on_signal;
 
 use crate::{
     api::Api,
@@ -62,7 +61,8 @@ async fn main() -> Result<ExitCode> {
         targets: Vec::new(),
         watched: options.watch.clone(),
         receiver: Receiver::start(options.receiver, certificates.acceptor()?)?,
-        interrupted: interruption()?,
+        // Caught, so that channels are deleted and the results so far are shown.
+        interrupted: stop_on_signal()?,
     };
     let needs_own_setline = options.setline.is_none() && !options.svix_only;
     let stack =
@@ -115,20 +115,4 @@ fn machine() -> Result<String> {
         "The driver's machine: {} cores of {model}, {gibibytes:.0} GiB",
         std::thread::available_parallelism()?
     ))
-}
-
-/// Catches Ctrl-C and SIGTERM, so that channels are deleted, servers stopped and the results so far shown.
-fn interruption() -> Result<CancellationToken> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let token = CancellationToken::new();
-    let trigger = token.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        trigger.cancel();
-    });
-    Ok(token)
 }
