@@ -12,11 +12,7 @@ fn reason(rejected: &Delivery) -> String {
 
 #[tokio::test]
 async fn what_cannot_be_accepted_is_kept_with_its_reason_and_blocks_nothing() {
-    let app = hooked_on(
-        Setline::builder().env("SETLINE_MAX_PAYLOAD_BYTES", 100),
-        json!({"format": "raw"}),
-    )
-    .await;
+    let app = hooked_on(Setline::builder().env("SETLINE_MAX_PAYLOAD_BYTES", 100), json!({"format": "raw"})).await;
     let amqp = app.setline.amqp().await;
     let oversized = json!({"user": "acme", "payload": "x".repeat(100)}).to_string();
     let mistakes: [(&str, &[u8], &str); 9] = [
@@ -41,10 +37,7 @@ async fn what_cannot_be_accepted_is_kept_with_its_reason_and_blocks_nothing() {
         kept.push((reason(&rejected), rejected.data));
     }
     for (_, body, cause) in mistakes {
-        assert!(
-            kept.iter().any(|(reason, data)| data == body && reason.contains(cause)),
-            "no {cause:?} in {kept:?}"
-        );
+        assert!(kept.iter().any(|(reason, data)| data == body && reason.contains(cause)), "no {cause:?} in {kept:?}");
     }
     assert_eq!(app.delivered_bodies(mistakes.len()).await, vec!["1"; mistakes.len()]);
 }
@@ -54,10 +47,7 @@ async fn the_routing_key_decides_the_service_and_event_type() {
     let setline = Setline::start().await;
     let amqp = setline.amqp().await;
     setline.api.create("/v1/services", "bank").await;
-    for claim in [
-        json!({"user": "acme", "service": "shop"}),
-        json!({"user": "acme", "eventType": EVENT_TYPE}),
-    ] {
+    for claim in [json!({"user": "acme", "service": "shop"}), json!({"user": "acme", "eventType": EVENT_TYPE})] {
         amqp.publish("bank.order.paid", claim).await;
         amqp.take("setline.rejected").await;
     }
@@ -70,11 +60,7 @@ async fn the_routing_key_decides_the_service_and_event_type() {
 async fn events_wait_in_the_broker_while_ingest_is_away() {
     let mut app = hooked(json!({"format": "raw"})).await;
     app.setline.ingests[0].stop().await;
-    app.setline
-        .amqp()
-        .await
-        .publish("shop.order.paid", json!({"user": "acme", "payload": 1}))
-        .await;
+    app.setline.amqp().await.publish("shop.order.paid", json!({"user": "acme", "payload": 1})).await;
 
     app.setline.ingests[0].restart().await;
     assert_eq!(app.delivered_bodies(1).await, ["1"]);

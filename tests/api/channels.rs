@@ -8,19 +8,11 @@ async fn an_event_reaches_the_matching_channels_of_its_own_user() {
     let api = &setline.api;
     api.create(&format!("{SERVICE}/event_types"), "orders").await;
     api.create(&format!("{SERVICE}/users"), "other").await;
-    api.channel_of(
-        &format!("{SERVICE}/users/other"),
-        &receiver.url(),
-        json!({"eventTypes": ["*"]}),
-    )
-    .await;
-    for (name, event_types) in [
-        ("all", json!(["*", EVENT_TYPE])),
-        ("exact", json!([EVENT_TYPE])),
-        ("prefix", json!(["order.*"])),
-    ] {
-        api.channel(&format!("{}/{name}", receiver.url()), json!({"eventTypes": event_types}))
-            .await;
+    api.channel_of(&format!("{SERVICE}/users/other"), &receiver.url(), json!({"eventTypes": ["*"]})).await;
+    for (name, event_types) in
+        [("all", json!(["*", EVENT_TYPE])), ("exact", json!([EVENT_TYPE])), ("prefix", json!(["order.*"]))]
+    {
+        api.channel(&format!("{}/{name}", receiver.url()), json!({"eventTypes": event_types})).await;
     }
     for event_type in [EVENT_TYPE, "order.refunded", "orders"] {
         api.publish_as(USER, event_type, 1).await;
@@ -29,10 +21,8 @@ async fn an_event_reaches_the_matching_channels_of_its_own_user() {
     api.messages_in("delivered", 6).await;
     api.messages_in("pending", 0).await;
     let requests = receiver.requests();
-    let mut arrived: Vec<_> = requests
-        .iter()
-        .map(|request| (&*request.path, request.header("x-setline-event")))
-        .collect();
+    let mut arrived: Vec<_> =
+        requests.iter().map(|request| (&*request.path, request.header("x-setline-event"))).collect();
     arrived.sort();
     let expected = [
         ("/hook/all", "order.paid"),
@@ -69,17 +59,10 @@ async fn mistakes_in_a_channel_are_named() {
 async fn put_by_name_can_be_repeated_and_subscriptions_are_channels() {
     let (setline, receiver) = (Setline::start().await, Receiver::start().await);
     let (api, path) = (&setline.api, format!("{USER}/channels/billing"));
-    let created =
-        api.put(&path, json!({"url": receiver.url(), "eventTypes": ["*"]})).await.expect(201);
-    let updated = api
-        .put(&path, json!({"url": receiver.url(), "event_types": [EVENT_TYPE]}))
-        .await
-        .expect(200);
+    let created = api.put(&path, json!({"url": receiver.url(), "eventTypes": ["*"]})).await.expect(201);
+    let updated = api.put(&path, json!({"url": receiver.url(), "event_types": [EVENT_TYPE]})).await.expect(200);
     assert_eq!((&updated["id"], &updated["eventTypes"]), (&created["id"], &json!([EVENT_TYPE])));
-    assert_eq!(
-        each(&api.list(&format!("{USER}/subscriptions")).await, "id"),
-        [text(&created["id"])]
-    );
+    assert_eq!(each(&api.list(&format!("{USER}/subscriptions")).await, "id"), [text(&created["id"])]);
 
     api.publish(1).await;
     verify_signatures(text(&created["secret"]), "Setline", &receiver.wait_for(1).await).await;
@@ -90,30 +73,24 @@ async fn a_change_on_one_replica_applies_at_once_on_another() {
     let app = hooked_on(Setline::builder().ingests(2), json!({})).await;
     let other = app.setline.replica(1);
     for round in 1..=10 {
-        let change = json!({"url": format!("{}/{round}", app.receiver.url()), "headers": {"X-Round": round.to_string()}});
+        let change =
+            json!({"url": format!("{}/{round}", app.receiver.url()), "headers": {"X-Round": round.to_string()}});
         app.api.patch(&app.channel, change).await.expect(200);
         other.publish(round).await;
         let request = app.receiver.wait_for(round).await.remove(round - 1);
-        assert_eq!(
-            (&*request.path, request.header("x-round")),
-            (&*format!("/hook/{round}"), &*round.to_string())
-        );
+        assert_eq!((&*request.path, request.header("x-round")), (&*format!("/hook/{round}"), &*round.to_string()));
     }
 
     app.api.channel(&app.receiver.url(), json!({})).await;
     app.api.delete(&app.channel).await.ok();
     let event = other.publish(0).await;
     let messages = other.list(&format!("{USER}/messages?event={event}")).await;
-    assert!(
-        messages.len() == 1 && !app.channel.ends_with(text(&messages[0]["channelId"])),
-        "{messages:?}"
-    );
+    assert!(messages.len() == 1 && !app.channel.ends_with(text(&messages[0]["channelId"])), "{messages:?}");
 }
 
 #[tokio::test]
 async fn a_retry_goes_to_the_current_url() {
-    let (app, repaired) =
-        (hooked(json!({"retry": {"delays": vec![0.5; 10]}})).await, Receiver::start().await);
+    let (app, repaired) = (hooked(json!({"retry": {"delays": vec![0.5; 10]}})).await, Receiver::start().await);
     app.receiver.answer(Answer::status(500));
     app.api.publish(1).await;
     let failed = app.receiver.first().await;
@@ -132,10 +109,7 @@ async fn a_test_reports_its_outcome_even_when_paused() {
         json!([outcome["delivered"], outcome["status"], outcome["messageId"]]),
         json!([true, 200, request.message_id()])
     );
-    assert_eq!(
-        json!([request.json()["test"], request.json()["event"]]),
-        json!([true, "order.refunded"])
-    );
+    assert_eq!(json!([request.json()["test"], request.json()["event"]]), json!([true, "order.refunded"]));
     assert!(request.headers.contains_key("x-setline-test"));
     verify_signatures(&app.secret, "Setline", &[request]).await;
 

@@ -34,8 +34,7 @@ async fn a_missing_or_bad_setting_stops_start_up_and_is_named() {
 async fn migrate_can_run_twice_at_once_and_again() {
     let (database, settings) = Setline::builder().prepare().await;
     for _ in 0..2 {
-        for mut migration in [Node::spawn("migrate", &settings), Node::spawn("migrate", &settings)]
-        {
+        for mut migration in [Node::spawn("migrate", &settings), Node::spawn("migrate", &settings)] {
             assert!(migration.wait_for_exit().await.success());
         }
     }
@@ -59,10 +58,7 @@ async fn the_owner_key_setting_seeds_only_an_empty_database() {
 async fn both_services_report_their_health_without_a_key() {
     let mut setline = Setline::start().await;
     for node in setline.nodes() {
-        assert_eq!(
-            Reply::to(Api::new(&node.url(), "").anonymous(Method::GET, "/healthz")).await.status,
-            200
-        );
+        assert_eq!(Reply::to(Api::new(&node.url(), "").anonymous(Method::GET, "/healthz")).await.status, 200);
     }
 }
 
@@ -77,10 +73,7 @@ async fn sigterm_lets_requests_finish_and_repeats_none() {
 
     let dispatcher = &mut app.setline.dispatchers[0];
     dispatcher.signal(Signal::SIGTERM);
-    eventually("the dispatcher to begin stopping", async || {
-        (!dispatcher.is_ready().await).then_some(())
-    })
-    .await;
+    eventually("the dispatcher to begin stopping", async || (!dispatcher.is_ready().await).then_some(())).await;
     assert!(dispatcher.is_running(), "it left a request unfinished");
     app.receiver.release();
     assert!(dispatcher.wait_for_exit().await.success());

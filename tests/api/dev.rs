@@ -10,11 +10,7 @@ use crate::prelude::*;
 fn spawn_dev(dir: &Path) -> Node {
     let port = free_port().unwrap();
     let number = port.to_string();
-    Node::spawn_on(
-        port,
-        &["dev", "--dir", dir.to_str().unwrap(), "--port", &number],
-        Settings::new(),
-    )
+    Node::spawn_on(port, &["dev", "--dir", dir.to_str().unwrap(), "--port", &number], Settings::new())
 }
 
 /// Waits until `dev` has printed its curl line, and returns the API that its `env` file describes.
@@ -23,9 +19,7 @@ async fn ready(dev: &mut Node, dir: &Path) -> Api {
     eventually("a curl line", async || dev.log().contains("curl ").then_some(())).await;
     let file = fs::read_to_string(dir.join("env")).unwrap();
     let value = |name: &str| {
-        file.lines()
-            .find_map(|line| Some(line.split_once(name)?.1.trim_matches(['=', '"', '\''])))
-            .unwrap()
+        file.lines().find_map(|line| Some(line.split_once(name)?.1.trim_matches(['=', '"', '\'']))).unwrap()
     };
     assert_eq!(value("SETLINE_URL"), dev.url());
     assert!(dev.log().contains(value("SETLINE_API_KEY")));
@@ -34,9 +28,8 @@ async fn ready(dev: &mut Node, dir: &Path) -> Api {
 
 /// How many servers run under `dir`. Each holds a lock in its folder for as long as it lives.
 fn running_servers(dir: &Path) -> usize {
-    let locks = fs::read_dir(dir)
-        .unwrap()
-        .filter_map(|entry| fs::File::open(entry.unwrap().path().join("running.lock")).ok());
+    let locks =
+        fs::read_dir(dir).unwrap().filter_map(|entry| fs::File::open(entry.unwrap().path().join("running.lock")).ok());
     locks.filter(|lock| lock.try_lock().is_err()).count()
 }
 
@@ -46,10 +39,7 @@ async fn dev_shows_a_delivery_stops_its_servers_and_keeps_its_data() {
     let dir = scratch.path().join("dev");
     let mut first = spawn_dev(&dir);
     let api = ready(&mut first, &dir).await;
-    eventually("a verified sample", async || {
-        first.log().to_lowercase().contains("verified").then_some(())
-    })
-    .await;
+    eventually("a verified sample", async || first.log().to_lowercase().contains("verified").then_some(())).await;
     let receiver = Receiver::start().await;
     api.seed().await;
     api.channel(&receiver.url(), json!({})).await;
@@ -68,6 +58,5 @@ async fn dev_shows_a_delivery_stops_its_servers_and_keeps_its_data() {
     assert_eq!(receiver.first().await.json()["data"], 1);
 
     second.kill().await;
-    eventually("the servers to follow it", async || (running_servers(&dir) == 0).then_some(()))
-        .await;
+    eventually("the servers to follow it", async || (running_servers(&dir) == 0).then_some(())).await;
 }

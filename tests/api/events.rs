@@ -6,19 +6,14 @@ use crate::prelude::*;
 async fn bad_requests_are_named_and_harm_no_neighbour() {
     let app = hooked(json!({"format": "raw"})).await;
     let events = format!("{USER}/events");
-    let with_payload =
-        |payload: String| format!(r#"{{"eventType":"{EVENT_TYPE}","payload":{payload}}}"#);
+    let with_payload = |payload: String| format!(r#"{{"eventType":"{EVENT_TYPE}","payload":{payload}}}"#);
     let mistakes = [
         (r#"{"eventType": "order.paid", "#.to_owned(), 400, "JSON"),
         (String::new(), 422, "eventType"),
         (json!({"payload": 1}).to_string(), 422, "eventType"),
         (json!({"eventType": "order.payd"}).to_string(), 422, EVENT_TYPE),
         (json!({"eventType": EVENT_TYPE, "paylod": 1}).to_string(), 422, "payload"),
-        (
-            json!({"eventType": EVENT_TYPE, "event_type": "order.refunded"}).to_string(),
-            422,
-            "twice",
-        ),
+        (json!({"eventType": EVENT_TYPE, "event_type": "order.refunded"}).to_string(), 422, "twice"),
         (with_payload(format!("\"{}\"", "x".repeat(2 << 20))), 413, "payload"),
         (with_payload("[".repeat(10_000) + &"]".repeat(10_000)), 422, "nest"),
     ];
@@ -39,18 +34,14 @@ async fn bad_requests_are_named_and_harm_no_neighbour() {
 async fn snake_case_works_alone_or_beside_camel_case() {
     let setline = Setline::start().await;
     let events = format!("{USER}/events");
-    let snake =
-        json!({"event_type": EVENT_TYPE, "idempotency_key": "k", "payload": {"left_alone": 1}});
+    let snake = json!({"event_type": EVENT_TYPE, "idempotency_key": "k", "payload": {"left_alone": 1}});
     let mut both = snake.clone();
     both["eventType"] = EVENT_TYPE.into();
     let first = setline.api.post(&events, snake).await.expect(202);
     assert_eq!(setline.api.post(&events, both).await.expect(202)["id"], first["id"]);
 
     let event = setline.api.get(&format!("{events}/{}", text(&first["id"]))).await.expect(200);
-    assert_eq!(
-        json!([event["eventType"], event["payload"]]),
-        json!([EVENT_TYPE, {"left_alone": 1}])
-    );
+    assert_eq!(json!([event["eventType"], event["payload"]]), json!([EVENT_TYPE, {"left_alone": 1}]));
 }
 
 #[tokio::test]
@@ -68,8 +59,7 @@ async fn a_batch_has_a_result_for_each_event() {
     let answer = app.api.post(&format!("{SERVICE}/events"), batch).await.expect(202);
 
     let results = answer["data"].as_array().unwrap();
-    let statuses: Vec<u64> =
-        results.iter().map(|result| result["status"].as_u64().unwrap()).collect();
+    let statuses: Vec<u64> = results.iter().map(|result| result["status"].as_u64().unwrap()).collect();
     assert_eq!(statuses, [202, 404, 422, 422, 422, 422, 202], "{answer}");
     assert!(text(&results[1]["error"]["detail"]).contains("nobody"));
     assert!(text(&results[2]["error"]["detail"]).contains(EVENT_TYPE));
@@ -86,24 +76,17 @@ async fn a_nul_in_any_text_is_refused_before_it_can_break_a_write() {
         ("idempotencyKey", json!("a\0b")),
         ("tags", json!(["a\0b"])),
     ] {
-        let reply = setline
-            .api
-            .post(&format!("{USER}/events"), json!({"eventType": EVENT_TYPE, field: value}))
-            .await;
+        let reply = setline.api.post(&format!("{USER}/events"), json!({"eventType": EVENT_TYPE, field: value})).await;
         reply.problem(422, field);
     }
 }
 
 #[tokio::test]
 async fn each_limit_is_a_setting_and_exact() {
-    let builder = Setline::builder()
-        .env("SETLINE_MAX_PAYLOAD_BYTES", 100)
-        .env("SETLINE_MAX_REQUEST_BYTES", 2000);
+    let builder = Setline::builder().env("SETLINE_MAX_PAYLOAD_BYTES", 100).env("SETLINE_MAX_REQUEST_BYTES", 2000);
     let setline = builder.env("SETLINE_MAX_BATCH", 3).env("SETLINE_MAX_NESTING", 4).start().await;
     let (api, events) = (&setline.api, format!("{USER}/events"));
-    let publish = async |payload: Value| {
-        api.post(&events, json!({"eventType": EVENT_TYPE, "payload": payload})).await
-    };
+    let publish = async |payload: Value| api.post(&events, json!({"eventType": EVENT_TYPE, "payload": payload})).await;
     let batch = async |size| {
         let event = json!({"user": "acme", "eventType": EVENT_TYPE});
         api.post(&format!("{SERVICE}/events"), json!({"events": vec![event; size]})).await
@@ -115,7 +98,5 @@ async fn each_limit_is_a_setting_and_exact() {
     publish(json!([[[[[1]]]]])).await.problem(422, "4");
     batch(3).await.expect(202);
     batch(4).await.problem(413, "3");
-    api.post(&events, json!({"eventType": EVENT_TYPE}).to_string() + &" ".repeat(2000))
-        .await
-        .problem(413, "2000");
+    api.post(&events, json!({"eventType": EVENT_TYPE}).to_string() + &" ".repeat(2000)).await.problem(413, "2000");
 }

@@ -12,18 +12,9 @@ async fn try_channel(api: &Api, url: &str) -> Reply {
 
 #[tokio::test]
 async fn no_spelling_of_loopback_is_accepted_by_default() {
-    let builder =
-        Setline::builder().without(ALLOW).env("SETLINE_EGRESS_RESOLVE", "inside.test=127.0.0.1");
+    let builder = Setline::builder().without(ALLOW).env("SETLINE_EGRESS_RESOLVE", "inside.test=127.0.0.1");
     let (setline, receiver) = (builder.start().await, Receiver::start().await);
-    let numeric = [
-        "127.0.0.1",
-        "127.1",
-        "2130706433",
-        "0x7f.0.0.1",
-        "0177.0.0.1",
-        "127.0.0.1.",
-        "[::ffff:127.0.0.1]",
-    ];
+    let numeric = ["127.0.0.1", "127.1", "2130706433", "0x7f.0.0.1", "0177.0.0.1", "127.0.0.1.", "[::ffff:127.0.0.1]"];
     for host in numeric.into_iter().chain(["localhost", "LOCALHOST", "inside.test"]) {
         for scheme in ["https", "http"] {
             let url = format!("{scheme}://{host}:{}/hook", receiver.address().port());
@@ -36,11 +27,8 @@ async fn no_spelling_of_loopback_is_accepted_by_default() {
 #[tokio::test]
 async fn an_opened_range_opens_no_other() {
     // macOS has only one IPv4 loopback address.
-    let closed: IpAddr = if cfg!(target_os = "macos") {
-        Ipv6Addr::LOCALHOST.into()
-    } else {
-        Ipv4Addr::new(127, 0, 0, 2).into()
-    };
+    let closed: IpAddr =
+        if cfg!(target_os = "macos") { Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::new(127, 0, 0, 2).into() };
     let app = hooked_on(Setline::builder().env(ALLOW, "127.0.0.1/32"), json!({})).await;
     let refused = Receiver::start_on(closed).await;
     try_channel(&app.api, &refused.url()).await.problem(422, ALLOW);

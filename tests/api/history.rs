@@ -11,14 +11,8 @@ async fn pages_skip_and_repeat_nothing_when_times_are_equal() {
     newest_first.reverse();
 
     for owner in [SERVICE, USER] {
-        assert_eq!(
-            each(&app.api.list(&format!("{owner}/events?limit=7")).await, "id"),
-            newest_first
-        );
-        assert_eq!(
-            each(&app.api.list(&format!("{owner}/messages?limit=5")).await, "eventId"),
-            newest_first
-        );
+        assert_eq!(each(&app.api.list(&format!("{owner}/events?limit=7")).await, "id"), newest_first);
+        assert_eq!(each(&app.api.list(&format!("{owner}/messages?limit=5")).await, "eventId"), newest_first);
     }
     let page = app.api.get(&format!("{USER}/events?limit=7")).await.expect(200);
     assert_eq!(page["data"].as_array().unwrap().len(), 7);
@@ -30,9 +24,8 @@ async fn filters_narrow_the_lists() {
     let (api, failing) = (&app.api, Receiver::answering(Answer::status(500)).await);
     let other = format!("{SERVICE}/users/other");
     api.put(&other, json!({})).await.ok();
-    let (_, channel) = api
-        .channel_of(&other, &failing.url(), json!({"eventTypes": ["*"], "retry": {"delays": []}}))
-        .await;
+    let (_, channel) =
+        api.channel_of(&other, &failing.url(), json!({"eventTypes": ["*"], "retry": {"delays": []}})).await;
 
     let paid = api.publish(1).await;
     api.messages_in("delivered", 1).await;
@@ -54,18 +47,10 @@ async fn filters_narrow_the_lists() {
         (format!("event={paid}"), &paid),
     ];
     for (filter, event) in &for_both {
-        assert_eq!(
-            each(&api.list(&format!("{SERVICE}/events?{filter}")).await, "id"),
-            [*event],
-            "{filter}"
-        );
+        assert_eq!(each(&api.list(&format!("{SERVICE}/events?{filter}")).await, "id"), [*event], "{filter}");
     }
     for (filter, event) in for_both.iter().chain(&for_messages) {
-        assert_eq!(
-            each(&api.list(&format!("{SERVICE}/messages?{filter}")).await, "eventId"),
-            [*event],
-            "{filter}"
-        );
+        assert_eq!(each(&api.list(&format!("{SERVICE}/messages?{filter}")).await, "eventId"), [*event], "{filter}");
     }
     assert!(api.list(&format!("{USER}/messages?state=dead")).await.is_empty());
 }

@@ -17,11 +17,8 @@ fn for_acme(mut event: Value) -> Value {
 #[tokio::test]
 async fn repeats_get_the_first_id_across_replicas_and_restarts() {
     let mut app = hooked_on(Setline::builder().ingests(2), json!({"format": "raw"})).await;
-    let (events, replicas) =
-        (format!("{USER}/events"), [app.setline.replica(0), app.setline.replica(1)]);
-    let replies =
-        join_all(replicas.iter().cycle().take(20).map(|api| api.post(&events, keyed("k", 1))))
-            .await;
+    let (events, replicas) = (format!("{USER}/events"), [app.setline.replica(0), app.setline.replica(1)]);
+    let replies = join_all(replicas.iter().cycle().take(20).map(|api| api.post(&events, keyed("k", 1)))).await;
     let id = replies[0].expect(202)["id"].take();
     assert!(replies.iter().all(|reply| reply.expect(202)["id"] == id), "{replies:?}");
 
@@ -41,14 +38,11 @@ async fn a_key_belongs_to_one_user_and_one_content() {
     api.post(&events, other_type).await.problem(409, "idempotency");
 
     api.create(&format!("{SERVICE}/users"), "other").await;
-    let others =
-        api.post(&format!("{SERVICE}/users/other/events"), keyed("k", 1)).await.expect(202);
+    let others = api.post(&format!("{SERVICE}/users/other/events"), keyed("k", 1)).await.expect(202);
     assert_ne!(others["id"], first["id"]);
 
     let batch = [keyed("new", 1), keyed("new", 1), keyed("new", 2), keyed("k", 1)].map(for_acme);
-    let results =
-        api.post(&format!("{SERVICE}/events"), json!({"events": batch})).await.expect(202)["data"]
-            .take();
+    let results = api.post(&format!("{SERVICE}/events"), json!({"events": batch})).await.expect(202)["data"].take();
     assert_eq!(
         json!([results[1]["id"], results[2]["status"], results[3]["id"]]),
         json!([text(&results[0]["id"]), 409, first["id"]])
@@ -67,8 +61,7 @@ async fn a_key_holds_across_http_and_amqp() {
     }
     // Events are taken in order, so this conflict's rejection comes after all of the above.
     amqp.publish("shop.order.paid", for_acme(keyed("amqp-first", 3))).await;
-    let rejected: Value =
-        serde_json::from_slice(&amqp.take("setline.rejected").await.data).unwrap();
+    let rejected: Value = serde_json::from_slice(&amqp.take("setline.rejected").await.data).unwrap();
     assert_eq!(rejected["payload"], 3);
 
     let repeat = app.api.post(&events, keyed("amqp-first", 2)).await.expect(202);

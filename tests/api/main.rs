@@ -21,8 +21,7 @@ mod prelude {
     pub use setline_tests::*;
 
     /// A payload that changes if anything parses and prints it.
-    pub const AWKWARD: &str =
-        r#"{"z":1.10, "a":123456789012345678901234567890,  "e":"\u00e9\/\u0000", "z":[ 1E2 ]}"#;
+    pub const AWKWARD: &str = r#"{"z":1.10, "a":123456789012345678901234567890,  "e":"\u00e9\/\u0000", "z":[ 1E2 ]}"#;
 
     /// One string field of each item.
     pub fn each<'a>(items: &'a [Value], field: &str) -> Vec<&'a str> {
@@ -56,13 +55,7 @@ mod prelude {
     pub async fn hooked_on(builder: Builder, fields: Value) -> Hooked {
         let (setline, receiver) = (builder.start().await, Receiver::start().await);
         let (channel, created) = setline.api.channel(&receiver.url(), fields).await;
-        Hooked {
-            api: setline.api.clone(),
-            setline,
-            receiver,
-            channel,
-            secret: text(&created["secret"]).into(),
-        }
+        Hooked { api: setline.api.clone(), setline, receiver, channel, secret: text(&created["secret"]).into() }
     }
 
     impl Hooked {

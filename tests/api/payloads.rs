@@ -23,28 +23,16 @@ async fn github_payloads_arrive_byte_for_byte_and_signed() {
         json!({"routingKey": format!("shop.{}", text(&example["eventType"])), "body": body})
     };
     let messages: Vec<Value> = by_amqp.iter().map(message).collect();
-    run_javascript(
-        "publish.mjs",
-        json!({"url": app.setline.settings["SETLINE_AMQP_URL"], "messages": messages}),
-    )
-    .await;
+    run_javascript("publish.mjs", json!({"url": app.setline.settings["SETLINE_AMQP_URL"], "messages": messages})).await;
 
     app.api.messages_in("delivered", examples.len()).await;
     let requests = app.receiver.requests();
-    let mut arrived: Vec<_> = requests
-        .iter()
-        .map(|request| (request.header("x-setline-event"), request.text()))
-        .collect();
-    let mut sent: Vec<_> =
-        each(examples, "eventType").into_iter().zip(each(examples, "payload")).collect();
+    let mut arrived: Vec<_> =
+        requests.iter().map(|request| (request.header("x-setline-event"), request.text())).collect();
+    let mut sent: Vec<_> = each(examples, "eventType").into_iter().zip(each(examples, "payload")).collect();
     arrived.sort();
     sent.sort();
-    assert!(
-        arrived == sent,
-        "{} arrived, and they differ from the {} sent",
-        arrived.len(),
-        sent.len()
-    );
+    assert!(arrived == sent, "{} arrived, and they differ from the {} sent", arrived.len(), sent.len());
     verify_signatures(&app.secret, "Setline", &requests).await;
 }
 
@@ -68,15 +56,11 @@ async fn bytes_are_the_same_on_retry_on_resend_and_in_history() {
 async fn any_json_value_is_a_payload_by_every_way_in() {
     let app = hooked(json!({"format": "raw"})).await;
     let amqp = app.setline.amqp().await;
-    let payloads =
-        [AWKWARD, "null", "false", "-0.0", "1e999", r#""日本語 \ud83d\ude00""#, "[\r\n\t]", "{ }"];
+    let payloads = [AWKWARD, "null", "false", "-0.0", "1e999", r#""日本語 \ud83d\ude00""#, "[\r\n\t]", "{ }"];
     for payload in payloads {
         let event = format!(r#"{{"user":"acme","eventType":"{EVENT_TYPE}","payload":{payload}}}"#);
         app.api.publish(payload).await;
-        app.api
-            .post(&format!("{SERVICE}/events"), format!(r#"{{"events":[{event}]}}"#))
-            .await
-            .expect(202);
+        app.api.post(&format!("{SERVICE}/events"), format!(r#"{{"events":[{event}]}}"#)).await.expect(202);
         amqp.publish("shop.order.paid", event).await;
     }
 

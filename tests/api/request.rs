@@ -40,25 +40,15 @@ async fn the_envelope_and_headers_are_as_documented() {
 #[tokio::test]
 async fn a_service_brands_its_requests() {
     let app = hooked(json!({})).await;
-    app.api
-        .patch(SERVICE, json!({"brand": "DNSMigrator", "headerPrefix": "svix"}))
-        .await
-        .expect(200);
+    app.api.patch(SERVICE, json!({"brand": "DNSMigrator", "headerPrefix": "svix"})).await.expect(200);
     app.api.publish(1).await;
 
     let request = app.receiver.first().await;
     assert_eq!(request.header("user-agent"), "DNSMigrator-Webhooks/1");
     assert_eq!(request.header("x-dnsmigrator-event"), EVENT_TYPE);
-    assert!(
-        request.headers.keys().all(|name| !name.as_str().contains("setline")),
-        "{:?}",
-        request.headers
-    );
+    assert!(request.headers.keys().all(|name| !name.as_str().contains("setline")), "{:?}", request.headers);
     for part in ["id", "timestamp", "signature"] {
-        assert_eq!(
-            request.header(&format!("svix-{part}")),
-            request.header(&format!("webhook-{part}"))
-        );
+        assert_eq!(request.header(&format!("svix-{part}")), request.header(&format!("webhook-{part}")));
     }
     verify_signatures(&app.secret, "DNSMigrator", &[request]).await;
 }
@@ -96,14 +86,9 @@ async fn custom_headers_are_sent_until_the_host_changes() {
 #[tokio::test]
 async fn https_needs_a_trusted_certificate() {
     let (trusted, stranger) = (Authority::generate(), Authority::generate());
-    let setline = Setline::builder()
-        .env("SETLINE_EGRESS_CA_FILE", trusted.pem_file().display())
-        .start()
-        .await;
-    let (good, bad) = (
-        Receiver::start_tls(&trusted, "127.0.0.1").await,
-        Receiver::start_tls(&stranger, "127.0.0.1").await,
-    );
+    let setline = Setline::builder().env("SETLINE_EGRESS_CA_FILE", trusted.pem_file().display()).start().await;
+    let (good, bad) =
+        (Receiver::start_tls(&trusted, "127.0.0.1").await, Receiver::start_tls(&stranger, "127.0.0.1").await);
     for receiver in [&good, &bad] {
         setline.api.channel(&receiver.url(), quick_retries(1)).await;
     }
@@ -118,29 +103,17 @@ async fn https_needs_a_trusted_certificate() {
 
 #[tokio::test]
 async fn an_attempt_continues_the_producers_trace() {
-    let [by_http, by_amqp] =
-        ["0af7651916cd43dd8448eb211c80319c", "5b8aa5a2d2c872e8321cf37308d69df2"];
+    let [by_http, by_amqp] = ["0af7651916cd43dd8448eb211c80319c", "5b8aa5a2d2c872e8321cf37308d69df2"];
     let traceparent = |trace| format!("00-{trace}-b7ad6b7169203331-01");
     let app = hooked(json!({})).await;
 
-    let request = app.api.json_request(
-        Method::POST,
-        &format!("{USER}/events"),
-        json!({"eventType": EVENT_TYPE}),
-    );
+    let request = app.api.json_request(Method::POST, &format!("{USER}/events"), json!({"eventType": EVENT_TYPE}));
     Reply::to(request.header("traceparent", traceparent(by_http))).await.expect(202);
     app.receiver.first().await;
     let mut headers = lapin::types::FieldTable::default();
-    headers.insert(
-        "traceparent".into(),
-        lapin::types::AMQPValue::LongString(traceparent(by_amqp).into()),
-    );
+    headers.insert("traceparent".into(), lapin::types::AMQPValue::LongString(traceparent(by_amqp).into()));
     let properties = lapin::BasicProperties::default().with_headers(headers);
-    app.setline
-        .amqp()
-        .await
-        .publish_with("shop.order.paid", br#"{"user":"acme"}"#, properties)
-        .await;
+    app.setline.amqp().await.publish_with("shop.order.paid", br#"{"user":"acme"}"#, properties).await;
 
     for (request, trace) in app.receiver.wait_for(2).await.iter().zip([by_http, by_amqp]) {
         assert_eq!(app.api.attempts(request.message_id(), 1).await[0]["traceId"], trace);

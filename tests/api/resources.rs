@@ -10,9 +10,7 @@ async fn api_only() -> Setline {
 async fn each_kind_is_made_found_renamed_and_deleted_by_id_or_name() {
     let setline = api_only().await;
     let api = &setline.api;
-    for collection in
-        ["/v1/services".into(), format!("{SERVICE}/event_types"), format!("{SERVICE}/users")]
-    {
+    for collection in ["/v1/services".into(), format!("{SERVICE}/event_types"), format!("{SERVICE}/users")] {
         let created = api.create(&collection, "first").await;
         let id = text(&created["id"]);
         api.post(&collection, json!({"name": "first"})).await.problem(409, "first");
@@ -51,10 +49,7 @@ async fn a_deleted_user_keeps_its_history_and_its_name_starts_empty() {
 
     app.api.delete(USER).await.ok();
     for user in [USER, &by_id] {
-        app.api
-            .post(&format!("{user}/events"), json!({"eventType": EVENT_TYPE}))
-            .await
-            .problem(404, "user");
+        app.api.post(&format!("{user}/events"), json!({"eventType": EVENT_TYPE})).await.problem(404, "user");
     }
     app.api.create(&format!("{SERVICE}/users"), "acme").await;
     for list in ["channels", "events", "messages"] {
@@ -86,12 +81,7 @@ async fn one_user_cannot_be_used_to_reach_anothers_things() {
     let message = format!("{USER}/messages/{}", app.receiver.first().await.message_id());
     app.api.create(&format!("{SERVICE}/users"), "other").await;
 
-    for path in [
-        app.channel.clone(),
-        format!("{USER}/events/{event}"),
-        format!("{message}/attempts"),
-        message,
-    ] {
+    for path in [app.channel.clone(), format!("{USER}/events/{event}"), format!("{message}/attempts"), message] {
         app.api.get(&path).await.expect(200);
         app.api.get(&path.replace("/acme/", "/other/")).await.expect(404);
     }
@@ -115,15 +105,11 @@ async fn every_documented_route_wants_a_key() {
     assert!(paths["/v1/services/{service}/users/{user}/events"]["post"].is_object());
 
     for (path, operations) in paths.iter().filter(|(path, _)| path.starts_with("/v1/services")) {
-        let path =
-            path.replace("{service}", "shop").replace("{user}", "acme").replace(['{', '}'], "");
-        for method in ["get", "post", "put", "patch", "delete"]
-            .into_iter()
-            .filter(|method| operations[method].is_object())
+        let path = path.replace("{service}", "shop").replace("{user}", "acme").replace(['{', '}'], "");
+        for method in
+            ["get", "post", "put", "patch", "delete"].into_iter().filter(|method| operations[method].is_object())
         {
-            let reply =
-                Reply::to(setline.api.anonymous(method.to_uppercase().parse().unwrap(), &path))
-                    .await;
+            let reply = Reply::to(setline.api.anonymous(method.to_uppercase().parse().unwrap(), &path)).await;
             assert_eq!(reply.status, 401, "{method} {path}");
         }
     }

@@ -16,20 +16,14 @@ async fn five_failures_make_a_dead_letter_that_a_resend_delivers() {
     let attempts = app.api.attempts(id, 5).await;
     assert_eq!(attempts.len(), 5);
     for (number, attempt) in (1..).zip(&attempts) {
-        assert_eq!(
-            json!([attempt["number"], attempt["status"], attempt["response"]]),
-            json!([number, 403, "go away"])
-        );
+        assert_eq!(json!([attempt["number"], attempt["status"], attempt["response"]]), json!([number, 403, "go away"]));
         assert!(attempt["durationMs"].is_number() && attempt["startedAt"].is_string(), "{attempt}");
     }
 
     let notice = app.setline.amqp().await.take("setline.dead-letters").await;
     let notice: Value = serde_json::from_slice(&notice.data).unwrap();
     assert_eq!(json!([notice["messageId"], notice["eventId"]]), json!([id, event]));
-    assert_eq!(
-        json!([notice["channelId"], notice["reason"]]),
-        json!([message["channelId"], text(&message["reason"])])
-    );
+    assert_eq!(json!([notice["channelId"], notice["reason"]]), json!([message["channelId"], text(&message["reason"])]));
     assert_eq!(notice["userId"], app.api.get(USER).await.expect(200)["id"]);
     assert_eq!(notice["serviceId"], app.api.get(SERVICE).await.expect(200)["id"]);
     assert!(notice.get("payload").is_none());
@@ -38,10 +32,7 @@ async fn five_failures_make_a_dead_letter_that_a_resend_delivers() {
     app.receiver.script(|request| Answer::status(if request.number < 8 { 403 } else { 204 }));
     app.resend(id).await;
     app.api.messages_in("delivered", 1).await;
-    assert_eq!(
-        app.receiver.requests().iter().map(Received::message_id).collect::<Vec<_>>(),
-        [id; 8]
-    );
+    assert_eq!(app.receiver.requests().iter().map(Received::message_id).collect::<Vec<_>>(), [id; 8]);
 }
 
 #[tokio::test]
@@ -57,10 +48,7 @@ async fn the_default_is_five_attempts_and_resending_a_pending_message_keeps_its_
     let attempt = app.api.attempts(&id, 1).await.remove(0);
     let message = app.api.get(&path).await.expect(200);
     let time = |value| DateTime::parse_from_rfc3339(text(value)).unwrap();
-    assert!(
-        (time(&message["nextAttemptAt"]) - time(&attempt["startedAt"])).num_seconds() >= 5,
-        "{message}"
-    );
+    assert!((time(&message["nextAttemptAt"]) - time(&attempt["startedAt"])).num_seconds() >= 5, "{message}");
 
     for attempts in 2..=6 {
         app.resend(&id).await;
@@ -82,10 +70,7 @@ async fn each_channel_of_an_event_retries_by_itself() {
     app.api.publish(1).await;
 
     app.api.messages_in("delivered", 4).await;
-    assert_eq!(
-        flaky.iter().map(|receiver| receiver.requests().len()).collect::<Vec<_>>(),
-        [2, 2, 2]
-    );
+    assert_eq!(flaky.iter().map(|receiver| receiver.requests().len()).collect::<Vec<_>>(), [2, 2, 2]);
     assert_eq!(app.receiver.requests().len(), 1, "the healthy sibling was sent the event again");
 }
 
@@ -97,9 +82,7 @@ async fn last_error_is_set_by_a_failure_and_cleared_by_a_success() {
 
     app.receiver.answer(Answer::status(500));
     app.api.publish(1).await;
-    let error =
-        eventually("lastError", async || Some(last_error().await).filter(|error| !error.is_null()))
-            .await;
+    let error = eventually("lastError", async || Some(last_error().await).filter(|error| !error.is_null())).await;
     assert!(error.to_string().contains("500"), "{error}");
 
     app.receiver.answer(Answer::ok());
@@ -124,22 +107,17 @@ async fn a_silent_receiver_times_out() {
     app.api.publish(1).await;
 
     let attempt = app.api.attempts(app.receiver.first().await.message_id(), 1).await.remove(0);
-    assert!(
-        attempt["status"].is_null() && text(&attempt["error"]).contains("timed out"),
-        "{attempt}"
-    );
+    assert!(attempt["status"].is_null() && text(&attempt["error"]).contains("timed out"), "{attempt}");
 }
 
 #[tokio::test]
 async fn no_answer_can_break_the_record() {
     let app = hooked(quick_retries(5)).await;
     // Whatever the cap on stored answers, it cuts a character of one of the long ones.
-    let long =
-        ["", "a", "aa"].map(|padding| (padding.to_owned() + &"€".repeat(100_000)).into_bytes());
+    let long = ["", "a", "aa"].map(|padding| (padding.to_owned() + &"€".repeat(100_000)).into_bytes());
     let bodies = [&[b"before\0after".to_vec(), b"\xff\xfe\xc3".to_vec()], &long[..]].concat();
     let count = bodies.len();
-    app.receiver
-        .script(move |request| Answer::ok().body(bodies[(request.number - 1) % count].clone()));
+    app.receiver.script(move |request| Answer::ok().body(bodies[(request.number - 1) % count].clone()));
     for number in 0..count {
         app.api.publish(number).await;
     }

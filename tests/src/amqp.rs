@@ -22,20 +22,12 @@ impl Amqp {
 
     /// Publishes to `setline.events`, and waits for the broker to confirm.
     pub async fn publish(&self, routing_key: &str, body: impl ToString) {
-        self.publish_with(routing_key, body.to_string().as_bytes(), BasicProperties::default())
-            .await;
+        self.publish_with(routing_key, body.to_string().as_bytes(), BasicProperties::default()).await;
     }
 
     pub async fn publish_with(&self, routing_key: &str, body: &[u8], properties: BasicProperties) {
-        let (options, persistent) =
-            (BasicPublishOptions::default(), properties.with_delivery_mode(2));
-        let sent = self.channel.basic_publish(
-            "setline.events".into(),
-            routing_key.into(),
-            options,
-            body,
-            persistent,
-        );
+        let (options, persistent) = (BasicPublishOptions::default(), properties.with_delivery_mode(2));
+        let sent = self.channel.basic_publish("setline.events".into(), routing_key.into(), options, body, persistent);
         assert!(sent.await.unwrap().await.unwrap().is_ack(), "the broker refused the event");
     }
 
@@ -45,8 +37,7 @@ impl Amqp {
     }
 
     pub async fn try_take(&self, queue: &str) -> Option<Delivery> {
-        let message =
-            self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true }).await.unwrap();
+        let message = self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true }).await.unwrap();
         message.map(|message| message.delivery)
     }
 }

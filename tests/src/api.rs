@@ -16,15 +16,8 @@ pub const EVENT_TYPE: &str = "order.paid";
 
 pub(crate) fn client() -> Client {
     #[allow(deprecated, reason = "it takes ring, the only provider that is built")]
-    let plain_http_only = ClientConfig::builder()
-        .with_root_certificates(RootCertStore::empty())
-        .with_no_client_auth();
-    Client::builder()
-        .no_proxy()
-        .tls_backend_preconfigured(plain_http_only)
-        .timeout(PATIENCE)
-        .build()
-        .unwrap()
+    let plain_http_only = ClientConfig::builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth();
+    Client::builder().no_proxy().tls_backend_preconfigured(plain_http_only).timeout(PATIENCE).build().unwrap()
 }
 
 /// A JSON string, without its quotes.
@@ -94,9 +87,7 @@ impl Api {
         let mut request = self.request(Method::GET, path);
         loop {
             let page = Reply::to(request).await.expect(200);
-            items.extend_from_slice(
-                page["data"].as_array().unwrap_or_else(|| panic!("not a list: {page}")),
-            );
+            items.extend_from_slice(page["data"].as_array().unwrap_or_else(|| panic!("not a list: {page}")));
             let Some(cursor) = page["nextCursor"].as_str() else { return items };
             request = self.request(Method::GET, path).query(&[("cursor", cursor)]);
         }
@@ -142,8 +133,7 @@ impl Api {
     /// Waits until `count` of [`SERVICE`]'s messages are in `state`, and returns them, newest first.
     pub async fn messages_in(&self, state: &str, count: usize) -> Vec<Value> {
         let messages = eventually(&format!("{count} {state} messages"), async || {
-            Some(self.list(&format!("{SERVICE}/messages?state={state}")).await)
-                .filter(|list| list.len() >= count)
+            Some(self.list(&format!("{SERVICE}/messages?state={state}")).await).filter(|list| list.len() >= count)
         })
         .await;
         assert_eq!(messages.len(), count, "too many {state} messages: {messages:#?}");
@@ -153,8 +143,7 @@ impl Api {
     /// Waits until one of [`USER`]'s messages has `count` attempts or more, and returns them, first to last.
     pub async fn attempts(&self, message_id: &str, count: usize) -> Vec<Value> {
         let mut attempts = eventually(&format!("{count} attempts"), async || {
-            Some(self.list(&format!("{USER}/messages/{message_id}/attempts")).await)
-                .filter(|list| list.len() >= count)
+            Some(self.list(&format!("{USER}/messages/{message_id}/attempts")).await).filter(|list| list.len() >= count)
         })
         .await;
         attempts.sort_by_key(|attempt| attempt["number"].as_u64());
@@ -210,9 +199,6 @@ impl Reply {
         assert_eq!(self.headers["content-type"], "application/problem+json");
         assert_eq!(problem["status"], status);
         assert!(problem["title"].is_string(), "{problem}");
-        assert!(
-            text(&problem["detail"]).to_lowercase().contains(&cause.to_lowercase()),
-            "no {cause:?} in {problem}"
-        );
+        assert!(text(&problem["detail"]).to_lowercase().contains(&cause.to_lowercase()), "no {cause:?} in {problem}");
     }
 }

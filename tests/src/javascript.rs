@@ -30,14 +30,12 @@ pub async fn run_javascript(script: &str, input: Value) -> Value {
 /// Asserts that both signatures of each request are right for `secret`.
 pub async fn verify_signatures(secret: &str, brand: &str, requests: &[Received]) {
     let describe = |request: &Received| {
-        let headers: BTreeMap<_, _> = request
-            .headers
-            .keys()
-            .map(|name| (name.as_str(), request.header(name.as_str())))
-            .collect();
+        let headers: BTreeMap<_, _> =
+            request.headers.keys().map(|name| (name.as_str(), request.header(name.as_str()))).collect();
         json!({"headers": headers, "body": request.text()})
     };
-    let input = json!({"secret": secret, "brand": brand, "requests": requests.iter().map(describe).collect::<Vec<_>>()});
+    let input =
+        json!({"secret": secret, "brand": brand, "requests": requests.iter().map(describe).collect::<Vec<_>>()});
     assert_eq!(run_javascript("verify.mjs", input).await, requests.len());
 }
 

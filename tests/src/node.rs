@@ -16,14 +16,9 @@ pub type Settings = BTreeMap<String, String>;
 
 /// The binary with `settings`, and none of the Setline settings of whoever runs the tests.
 pub fn setline_command(args: &[impl AsRef<str>], settings: &Settings) -> Command {
-    let beside_the_tests =
-        || env::current_exe().unwrap().ancestors().nth(2).unwrap().join("setline");
+    let beside_the_tests = || env::current_exe().unwrap().ancestors().nth(2).unwrap().join("setline");
     let binary = env::var_os("SETLINE_BIN").map_or_else(beside_the_tests, PathBuf::from);
-    assert!(
-        binary.is_file(),
-        "{} is missing: run `cargo build --workspace` first",
-        binary.display()
-    );
+    assert!(binary.is_file(), "{} is missing: run `cargo build --workspace` first", binary.display());
 
     let mut command = Command::new(binary);
     let inherited = env::vars().map(|(name, _)| name).filter(|name| name != "SETLINE_TOOLS");
@@ -98,10 +93,7 @@ impl Node {
     }
 
     pub async fn wait_for_exit(&mut self) -> ExitStatus {
-        self.process
-            .wait(PATIENCE)
-            .await
-            .unwrap_or_else(|| panic!("setline {} did not end", self.args[0]))
+        self.process.wait(PATIENCE).await.unwrap_or_else(|| panic!("setline {} did not end", self.args[0]))
     }
 
     /// Sends SIGTERM, which must end in success.
@@ -133,8 +125,7 @@ impl Node {
 
 fn launch(args: &[String], settings: &Settings, dir: &Path) -> Process {
     let log = File::options().create(true).append(true).open(dir.join("log")).unwrap();
-    Process::spawn(setline_command(args, settings).stdout(log.try_clone().unwrap()).stderr(log))
-        .unwrap()
+    Process::spawn(setline_command(args, settings).stdout(log.try_clone().unwrap()).stderr(log)).unwrap()
 }
 
 impl Drop for Node {

@@ -39,11 +39,7 @@ pub struct Received {
 impl Received {
     #[track_caller]
     pub fn header(&self, name: &str) -> &str {
-        self.headers
-            .get(name)
-            .unwrap_or_else(|| panic!("no {name} in {:?}", self.headers))
-            .to_str()
-            .unwrap()
+        self.headers.get(name).unwrap_or_else(|| panic!("no {name} in {:?}", self.headers)).to_str().unwrap()
     }
 
     #[track_caller]
@@ -134,8 +130,7 @@ impl Receiver {
 
     /// Serves HTTPS on 127.0.0.1, with a certificate and a URL for `host`.
     pub async fn start_tls(authority: &Authority, host: &str) -> Self {
-        let receiver =
-            Self::listen(Ipv4Addr::LOCALHOST.into(), Some(authority.acceptor(host))).await;
+        let receiver = Self::listen(Ipv4Addr::LOCALHOST.into(), Some(authority.acceptor(host))).await;
         Self { origin: format!("https://{host}:{}", receiver.address.port()), ..receiver }
     }
 
@@ -191,15 +186,9 @@ impl Receiver {
         self.wait_for(1).await.swap_remove(0)
     }
 
-    pub async fn wait_until(
-        &self,
-        what: &str,
-        mut enough: impl FnMut(&[Received]) -> bool,
-    ) -> Vec<Received> {
+    pub async fn wait_until(&self, what: &str, mut enough: impl FnMut(&[Received]) -> bool) -> Vec<Received> {
         let mut changes = self.state.requests.subscribe();
-        let in_time = tokio::time::timeout(PATIENCE, changes.wait_for(|requests| enough(requests)))
-            .await
-            .is_ok();
+        let in_time = tokio::time::timeout(PATIENCE, changes.wait_for(|requests| enough(requests))).await.is_ok();
         let requests = self.requests();
         assert!(in_time, "gave up waiting for {what}; {} arrived", requests.len());
         requests
@@ -228,10 +217,7 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, state: &State) -> Op
     http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
 }
 
-async fn respond(
-    request: Request<Incoming>,
-    state: &State,
-) -> hyper::Result<Response<Full<Bytes>>> {
+async fn respond(request: Request<Incoming>, state: &State) -> hyper::Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     let answer = {

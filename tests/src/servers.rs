@@ -21,10 +21,7 @@ async fn shared() -> &'static Shared {
     static SHARED: OnceCell<Result<Shared, String>> = OnceCell::const_new();
     let start = async || {
         let scratch = Scratch::new().unwrap();
-        let options = RabbitMqOptions {
-            vhosts: (0..PREDEFINED_VHOSTS).map(name).collect(),
-            ..Default::default()
-        };
+        let options = RabbitMqOptions { vhosts: (0..PREDEFINED_VHOSTS).map(name).collect(), ..Default::default() };
         let (postgres, rabbit) = tokio::try_join!(
             Postgres::start(scratch.path().join("postgres")),
             RabbitMq::start_with(scratch.path().join("rabbitmq"), &options),
@@ -69,11 +66,8 @@ impl Database {
     pub async fn create_on(postgres: &Postgres) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         let name = name(NEXT.fetch_add(1, Ordering::Relaxed));
-        let default = Self {
-            url: postgres.url(),
-            psql: postgres.program("psql"),
-            pg_dump: postgres.program("pg_dump"),
-        };
+        let default =
+            Self { url: postgres.url(), psql: postgres.program("psql"), pg_dump: postgres.program("pg_dump") };
         default.sql(&format!("create database {name}")).await;
         Self { url: postgres.database_url(&name), ..default }
     }
@@ -81,15 +75,7 @@ impl Database {
     /// The result as a line for each row, with `|` between columns.
     pub async fn sql(&self, statement: &str) -> String {
         let mut psql = Command::new(&self.psql);
-        printed(psql.args([
-            "--no-psqlrc",
-            "--no-align",
-            "--tuples-only",
-            "--command",
-            statement,
-            &self.url,
-        ]))
-        .await
+        printed(psql.args(["--no-psqlrc", "--no-align", "--tuples-only", "--command", statement, &self.url])).await
     }
 
     pub async fn dump(&self) -> String {
@@ -99,12 +85,7 @@ impl Database {
 
 /// What a command that must succeed prints.
 pub(crate) async fn printed(command: &mut Command) -> String {
-    let output =
-        command.output().await.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(
-        output.status.success(),
-        "{command:?} failed:\n{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let output = command.output().await.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
 }

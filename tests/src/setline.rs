@@ -118,8 +118,7 @@ impl Builder {
         let (database, settings) = self.prepare().await;
         printed(&mut setline_command(&["migrate"], &settings).into()).await;
 
-        let spawn =
-            |role, count| (0..count).map(|_| Node::spawn(role, &settings)).collect::<Vec<_>>();
+        let spawn = |role, count| (0..count).map(|_| Node::spawn(role, &settings)).collect::<Vec<_>>();
         let (ingests, dispatchers) = (spawn("ingest", ingests), spawn("dispatcher", dispatchers));
         let api = Api::new(&ingests[0].url(), &settings["SETLINE_OWNER_KEY"]);
         let mut setline = Setline { api, ingests, dispatchers, database, settings };

@@ -12,11 +12,7 @@ pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Option<T>) ->
     eventually_within(PATIENCE, what, check).await
 }
 
-pub async fn eventually_within<T>(
-    limit: Duration,
-    what: &str,
-    mut check: impl AsyncFnMut() -> Option<T>,
-) -> T {
+pub async fn eventually_within<T>(limit: Duration, what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
     let asking = async {
         loop {
             match check().await {
@@ -25,7 +21,5 @@ pub async fn eventually_within<T>(
             }
         }
     };
-    timeout(limit, asking)
-        .await
-        .unwrap_or_else(|_| panic!("gave up waiting for {what} after {limit:?}"))
+    timeout(limit, asking).await.unwrap_or_else(|_| panic!("gave up waiting for {what} after {limit:?}"))
 }

@@ -82,19 +82,15 @@ impl Egress {
         *request.uri_mut() = target.request_uri();
         *request.headers_mut() = headers;
 
-        let (mut connection, response) = timeout_at(deadline, self.send(target, request))
-            .await
-            .map_err(|_| SendError::TimedOut(timeout))??;
+        let (mut connection, response) =
+            timeout_at(deadline, self.send(target, request)).await.map_err(|_| SendError::TimedOut(timeout))??;
         let status = response.status();
         let retry_after = response.headers().get(header::RETRY_AFTER).and_then(parse_retry_after);
 
         let mut kept = Vec::new();
-        let finish = async {
-            read_body(response.into_body(), &mut kept, keep).await
-                && connection.sender.ready().await.is_ok()
-        };
-        let reusable =
-            timeout_at(deadline.min(Instant::now() + BODY_TIMEOUT), finish).await == Ok(true);
+        let finish =
+            async { read_body(response.into_body(), &mut kept, keep).await && connection.sender.ready().await.is_ok() };
+        let reusable = timeout_at(deadline.min(Instant::now() + BODY_TIMEOUT), finish).await == Ok(true);
         if reusable && !status.is_informational() {
             self.0.pool.put(target.origin(), connection);
         }
@@ -106,8 +102,7 @@ impl Egress {
         target: &Target,
         request: Request<Full<Bytes>>,
     ) -> Result<(Connection, Response<Incoming>), SendError> {
-        let idle = std::iter::from_fn(|| self.0.pool.take(target.origin()))
-            .find(|idle| idle.sender.is_ready());
+        let idle = std::iter::from_fn(|| self.0.pool.take(target.origin())).find(|idle| idle.sender.is_ready());
         if let Some(mut connection) = idle {
             match connection.sender.send_request(request.clone()).await {
                 Ok(response) => return Ok((connection, response)),
@@ -151,17 +146,12 @@ fn parse_retry_after(value: &HeaderValue) -> Option<Duration> {
         // Capped so that adding it to a clock cannot overflow.
         return (seconds >= 0.0).then(|| Duration::from_secs_f64(seconds.min(u32::MAX.into())));
     }
-    Some(
-        httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default(),
-    )
+    Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
 }
 
 fn broken(error: hyper::Error) -> SendError {
-    let what = if error.is_parse() {
-        "the answer was not valid HTTP"
-    } else {
-        "the connection closed before an answer came"
-    };
+    let what =
+        if error.is_parse() { "the answer was not valid HTTP" } else { "the connection closed before an answer came" };
     SendError::Broken(format!("{what} ({})", root_cause(&error)))
 }
 
@@ -171,8 +161,7 @@ mod tests {
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {
-        let seconds =
-            |text: &str| parse_retry_after(&text.parse().unwrap()).map(|wait| wait.as_secs());
+        let seconds = |text: &str| parse_retry_after(&text.parse().unwrap()).map(|wait| wait.as_secs());
         assert_eq!(seconds("120"), Some(120));
         assert_eq!(seconds("99999999999999999999999"), Some(u32::MAX.into()));
         assert_eq!(seconds("Sun, 06 Nov 1994 08:49:37 GMT"), Some(0));

@@ -55,44 +55,31 @@ impl Connector {
         for der in settings.extra_roots()? {
             roots.add(der.into()).map_err(|error| SettingError::new(CA_FILE, error))?;
         }
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, which no receiver requires"
-        )]
-        let mut tls =
-            ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-                .with_safe_default_protocol_versions()
-                .expect("ring supports the default TLS versions")
-                .with_root_certificates(roots)
-                .with_no_client_auth();
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which no receiver requires")]
+        let mut tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default TLS versions")
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         tls.alpn_protocols = vec![b"http/1.1".to_vec()];
         tls.resumption = Resumption::in_memory_sessions(TLS_SESSIONS);
         Ok(Self { tls: Arc::new(tls).into(), proxy: settings.proxy()? })
     }
 
-    pub async fn connect(
-        &self,
-        target: &Target,
-        addresses: &[SocketAddr],
-    ) -> Result<Connection, String> {
+    pub async fn connect(&self, target: &Target, addresses: &[SocketAddr]) -> Result<Connection, String> {
         let host = target.host();
-        let stream = self
-            .race(addresses)
-            .await
-            .map_err(|cause| format!("could not connect to {host}: {cause}"))?;
+        let stream = self.race(addresses).await.map_err(|cause| format!("could not connect to {host}: {cause}"))?;
         if !target.is_https() {
             return speak_http(stream).await;
         }
         let name = match target.literal_address() {
             Some(address) => ServerName::from(address),
-            None => ServerName::try_from(host.to_owned())
-                .map_err(|_| format!("{host} is not a name that TLS accepts"))?,
+            None => {
+                ServerName::try_from(host.to_owned()).map_err(|_| format!("{host} is not a name that TLS accepts"))?
+            }
         };
         let secured = self.tls.connect(name, stream).await;
-        speak_http(
-            secured.map_err(|error| format!("the TLS handshake with {host} failed: {error}"))?,
-        )
-        .await
+        speak_http(secured.map_err(|error| format!("the TLS handshake with {host} failed: {error}"))?).await
     }
 
     /// The first address to accept wins. The next starts when one fails or is slow.
@@ -131,9 +118,7 @@ fn alternate_families(addresses: &[SocketAddr]) -> Vec<SocketAddr> {
 
 async fn dial(address: SocketAddr, proxy: Option<Proxy>) -> Result<TcpStream, String> {
     let stream = match proxy {
-        Some(proxy) => tunnel(address, proxy)
-            .await
-            .map_err(|cause| format!("the egress proxy failed: {cause}"))?,
+        Some(proxy) => tunnel(address, proxy).await.map_err(|cause| format!("the egress proxy failed: {cause}"))?,
         None => TcpStream::connect(address).await.map_err(|error| error.kind().to_string())?,
     };
     stream.set_nodelay(true).map_err(|error| error.to_string())?;
@@ -150,9 +135,7 @@ async fn tunnel(address: SocketAddr, proxy: Proxy) -> Result<TcpStream, String> 
     tunnel.call(destination).await.map(TokioIo::into_inner).map_err(|error| root_cause(&error))
 }
 
-async fn speak_http(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-) -> Result<Connection, String> {
+async fn speak_http(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Connection, String> {
     let (sender, driver) = http1::Builder::new()
         .title_case_headers(true)
         .max_buf_size(MAX_BUFFER_BYTES)

@@ -45,9 +45,7 @@ impl Guard {
 
 fn is_public(address: IpAddr) -> bool {
     match address {
-        IpAddr::V6(v6) if NAT64.contains(&v6) => {
-            is_public(Ipv4Addr::from_bits(v6.to_bits() as u32).into())
-        }
+        IpAddr::V6(v6) if NAT64.contains(&v6) => is_public(Ipv4Addr::from_bits(v6.to_bits() as u32).into()),
         IpAddr::V6(v6) if !GLOBAL_UNICAST.contains(&v6) => false,
         _ => !RESERVED.iter().any(|range| range.contains(&address)),
     }
@@ -61,8 +59,7 @@ mod tests {
 
     fn judge(scheme: &str, addresses: &[&str]) -> Result<(), Refusal> {
         let guard = Guard { allowed: vec!["10.1.0.0/16".parse().unwrap()] };
-        let addresses: Vec<_> =
-            addresses.iter().map(|ip| SocketAddr::new(ip.parse().unwrap(), 1)).collect();
+        let addresses: Vec<_> = addresses.iter().map(|ip| SocketAddr::new(ip.parse().unwrap(), 1)).collect();
         guard.judge(&Target::parse(&format!("{scheme}://a.test")).unwrap(), &addresses)
     }
 
@@ -77,10 +74,7 @@ mod tests {
                 "{address}"
             );
         }
-        assert_eq!(
-            judge("https", &["172.32.0.0", "100.128.0.0", "2606:4700::1", "10.1.2.3"]),
-            Ok(())
-        );
+        assert_eq!(judge("https", &["172.32.0.0", "100.128.0.0", "2606:4700::1", "10.1.2.3"]), Ok(()));
     }
 
     #[test]

@@ -34,12 +34,8 @@ struct Idle<C> {
 
 impl<C: Send + 'static> Pool<C> {
     pub fn new() -> Self {
-        let shelves = Shelves {
-            by_ticket: BTreeMap::new(),
-            by_origin: HashMap::new(),
-            last_ticket: 0,
-            sweeping: false,
-        };
+        let shelves =
+            Shelves { by_ticket: BTreeMap::new(), by_origin: HashMap::new(), last_ticket: 0, sweeping: false };
         Self(Arc::new(Mutex::new(shelves)))
     }
 
@@ -52,9 +48,7 @@ impl<C: Send + 'static> Pool<C> {
         let mut shelves = self.0.lock();
         shelves.last_ticket += 1;
         let ticket = shelves.last_ticket;
-        shelves
-            .by_ticket
-            .insert(ticket, Idle { connection, origin: origin.clone(), since: Instant::now() });
+        shelves.by_ticket.insert(ticket, Idle { connection, origin: origin.clone(), since: Instant::now() });
         let tickets = shelves.by_origin.entry(origin.clone()).or_default();
         tickets.push_back(ticket);
         let limit = MAX_IDLE + tickets.len().min(MAX_BURST);
@@ -81,10 +75,7 @@ impl<C> Shelves<C> {
     fn close_oldest_if(&mut self, unwanted: fn(Duration, usize) -> bool) -> bool {
         let oldest = self.by_ticket.values().next();
         let oldest = oldest.filter(|idle| unwanted(idle.since.elapsed(), self.by_ticket.len()));
-        oldest
-            .map(|idle| idle.origin.clone())
-            .and_then(|origin| self.remove(&origin, VecDeque::pop_front))
-            .is_some()
+        oldest.map(|idle| idle.origin.clone()).and_then(|origin| self.remove(&origin, VecDeque::pop_front)).is_some()
     }
 }
 
@@ -94,10 +85,7 @@ async fn sweep<C>(pool: Weak<Mutex<Shelves<C>>>) {
         tokio::time::sleep(SWEEP_EVERY).await;
         let Some(pool) = pool.upgrade() else { return };
         let mut shelves = pool.lock();
-        while shelves
-            .close_oldest_if(|age, idle| age >= MAX_AGE || (idle > MAX_IDLE && age >= SWEEP_EVERY))
-        {
-        }
+        while shelves.close_oldest_if(|age, idle| age >= MAX_AGE || (idle > MAX_IDLE && age >= SWEEP_EVERY)) {}
         if shelves.by_ticket.is_empty() {
             shelves.sweeping = false;
             return;

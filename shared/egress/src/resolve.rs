@@ -37,9 +37,7 @@ impl Resolver {
         } else if let Some(fixed) = self.overrides.get(name.trim_end_matches('.')) {
             fixed.clone()
         } else {
-            self.look_up(name)
-                .await
-                .map_err(|cause| format!("the name {name} could not be resolved: {cause}"))?
+            self.look_up(name).await.map_err(|cause| format!("the name {name} could not be resolved: {cause}"))?
         };
         for address in &mut addresses {
             address.set_ip(address.ip().to_canonical());

@@ -71,20 +71,14 @@ impl EgressSettings {
 
     /// The certificates of the CA file, as DER.
     pub fn extra_roots(&self) -> Result<Vec<Vec<u8>>, SettingError> {
-        let Some(path) = self.egress_ca_file.as_ref().filter(|path| !path.as_os_str().is_empty())
-        else {
+        let Some(path) = self.egress_ca_file.as_ref().filter(|path| !path.as_os_str().is_empty()) else {
             return Ok(Vec::new());
         };
         let roots: Vec<Vec<u8>> = CertificateDer::pem_file_iter(path)
             .and_then(|certificates| certificates.map(|der| Ok(der?.to_vec())).collect())
-            .map_err(|error| {
-                SettingError::new(CA_FILE, format!("cannot read {}: {error}", path.display()))
-            })?;
+            .map_err(|error| SettingError::new(CA_FILE, format!("cannot read {}: {error}", path.display())))?;
         if roots.is_empty() {
-            return Err(SettingError::new(
-                CA_FILE,
-                format!("{} holds no PEM certificate", path.display()),
-            ));
+            return Err(SettingError::new(CA_FILE, format!("{} holds no PEM certificate", path.display())));
         }
         Ok(roots)
     }
@@ -93,10 +87,7 @@ impl EgressSettings {
         items(&self.egress_allow)
             .map(|item| {
                 item.parse().or_else(|_| item.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
-                    SettingError::new(
-                        ALLOW,
-                        format!("`{item}` is not an address or a range like 10.0.0.0/8"),
-                    )
+                    SettingError::new(ALLOW, format!("`{item}` is not an address or a range like 10.0.0.0/8"))
                 })
             })
             .collect()
@@ -105,9 +96,8 @@ impl EgressSettings {
     pub(crate) fn overrides(&self) -> Result<Overrides, SettingError> {
         let mut overrides: Overrides = HashMap::new();
         for item in items(&self.egress_resolve) {
-            let (name, address) = parse_override(item).ok_or_else(|| {
-                SettingError::new(RESOLVE, format!("`{item}` is not host=ip or host=ip:port"))
-            })?;
+            let (name, address) = parse_override(item)
+                .ok_or_else(|| SettingError::new(RESOLVE, format!("`{item}` is not host=ip or host=ip:port")))?;
             overrides.entry(name).or_default().push(address);
         }
         Ok(overrides)

@@ -43,9 +43,7 @@ impl Target {
         Ok(Target(Arc::new(Parts {
             origin: url[..Position::AfterPort].into(),
             request_uri: url[Position::BeforePath..].parse().map_err(malformed)?,
-            host_header: url[Position::BeforeHost..Position::AfterPort]
-                .parse()
-                .map_err(malformed)?,
+            host_header: url[Position::BeforeHost..Position::AfterPort].parse().map_err(malformed)?,
             url,
         })))
     }
@@ -130,23 +128,14 @@ mod tests {
         assert_eq!(refusal("example.com/hook"), Refusal::Scheme);
         assert_eq!(refusal("ftp://example.com"), Refusal::Scheme);
         assert_eq!(refusal("https://:pw@example.com"), Refusal::Credentials);
-        assert_eq!(
-            refusal(&format!("https://example.com/{}", "é".repeat(400))),
-            Refusal::TooLong(2048)
-        );
+        assert_eq!(refusal(&format!("https://example.com/{}", "é".repeat(400))), Refusal::TooLong(2048));
     }
 
     #[test]
     fn every_spelling_of_an_address_is_a_literal() {
-        for host in [
-            "127.1",
-            "2130706433",
-            "0x7f000001",
-            "0177.0.0.1",
-            "127.0.0.1.",
-            "%31%32%37.0.0.1",
-            "[::ffff:7f00:1]",
-        ] {
+        for host in
+            ["127.1", "2130706433", "0x7f000001", "0177.0.0.1", "127.0.0.1.", "%31%32%37.0.0.1", "[::ffff:7f00:1]"]
+        {
             let address = Target::parse(&format!("https://{host}/")).unwrap().literal_address();
             assert_eq!(address.unwrap().to_canonical().to_string(), "127.0.0.1");
         }

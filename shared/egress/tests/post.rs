@@ -89,10 +89,7 @@ async fn waves_of_requests_reuse_their_connections() {
         let requests = std::iter::repeat_n(egress.clone(), WAVE)
             .map(|egress| async move { post(&egress, "http://hooks.test/a?b", PATIENT).await });
         for answer in tokio::task::JoinSet::from_iter(requests).join_all().await {
-            assert_eq!(
-                answer.unwrap().body,
-                "POST /a?b HTTP/1.1\r\nContent-Length: 4\r\nHost: hooks.test\r\n\r\nping"
-            );
+            assert_eq!(answer.unwrap().body, "POST /a?b HTTP/1.1\r\nContent-Length: 4\r\nHost: hooks.test\r\n\r\nping");
         }
     }
     assert_eq!(connections.load(Ordering::SeqCst), WAVE);
@@ -120,10 +117,7 @@ async fn the_guard_refuses_before_connecting() {
         let url = format!("https://{host}:{}/secret", address.port());
         let refusal = egress.check(&Target::parse(&url).unwrap()).await.unwrap_err().to_string();
         assert!(refusal.contains("SETLINE_EGRESS_ALLOW") && !refusal.contains("secret"));
-        assert!(matches!(
-            post(&egress, &url, PATIENT).await,
-            Err(SendError::Refused(Refusal::PrivateAddress(_)))
-        ));
+        assert!(matches!(post(&egress, &url, PATIENT).await, Err(SendError::Refused(Refusal::PrivateAddress(_)))));
     }
     assert_eq!(connections.load(Ordering::SeqCst), 0);
 }
@@ -131,8 +125,7 @@ async fn the_guard_refuses_before_connecting() {
 #[tokio::test]
 async fn the_status_counts_when_the_body_stalls_or_floods() {
     let egress = egress(Default::default());
-    let stalling =
-        saying("HTTP/1.1 429 Slow\r\nRetry-After: 7\r\nContent-Length: 99\r\n\r\npart").await;
+    let stalling = saying("HTTP/1.1 429 Slow\r\nRetry-After: 7\r\nContent-Length: 99\r\n\r\npart").await;
     let answer = post(&egress, &stalling, PATIENT).await.unwrap();
     assert_eq!(
         (answer.status.as_u16(), answer.retry_after, &*answer.body),
@@ -152,14 +145,8 @@ async fn the_status_counts_when_the_body_stalls_or_floods() {
 #[tokio::test]
 async fn silence_and_nonsense_are_told_apart() {
     let egress = egress(Default::default());
-    assert!(matches!(
-        post(&egress, &saying("").await, Duration::from_millis(50)).await,
-        Err(SendError::TimedOut(_))
-    ));
-    assert!(matches!(
-        post(&egress, &saying("220 mail ready\r\n").await, PATIENT).await,
-        Err(SendError::Broken(_))
-    ));
+    assert!(matches!(post(&egress, &saying("").await, Duration::from_millis(50)).await, Err(SendError::TimedOut(_))));
+    assert!(matches!(post(&egress, &saying("220 mail ready\r\n").await, PATIENT).await, Err(SendError::Broken(_))));
 }
 
 #[tokio::test]
@@ -181,9 +168,8 @@ async fn tls_goes_through_the_proxy_to_the_checked_address() {
     std::fs::write(&ca_file, identity.cert.pem()).unwrap();
     let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
     #[allow(deprecated, reason = "the same provider as the client")]
-    let config = ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(vec![identity.cert.der().clone()], key.into());
+    let config =
+        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key.into());
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));
     let (receiver, _) = serve(move |stream| {
         let handshake = acceptor.accept(stream);
@@ -196,17 +182,9 @@ async fn tls_goes_through_the_proxy_to_the_checked_address() {
     .await;
     let (proxy, tunnels) = serve(move |mut stream| async move {
         let request = read_until(&mut stream, "\r\n\r\n").await.unwrap();
-        assert!(
-            request.starts_with(&format!("CONNECT {receiver} "))
-                && request.contains("Basic bWU6cEBzcw==")
-        );
+        assert!(request.starts_with(&format!("CONNECT {receiver} ")) && request.contains("Basic bWU6cEBzcw=="));
         stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
-        tokio::io::copy_bidirectional(
-            &mut stream,
-            &mut TcpStream::connect(receiver).await.unwrap(),
-        )
-        .await
-        .ok();
+        tokio::io::copy_bidirectional(&mut stream, &mut TcpStream::connect(receiver).await.unwrap()).await.ok();
     })
     .await;
 
@@ -215,8 +193,7 @@ async fn tls_goes_through_the_proxy_to_the_checked_address() {
     assert!(untrusted.to_string().contains("certificate"), "{untrusted}");
 
     let egress_proxy = Some(format!("http://me:p%40ss@{proxy}").as_str().into());
-    let proxied =
-        EgressSettings { egress_proxy, egress_ca_file: Some(ca_file.path().into()), ..direct };
+    let proxied = EgressSettings { egress_proxy, egress_ca_file: Some(ca_file.path().into()), ..direct };
     assert!(!format!("{proxied:?}").contains("p%40ss"));
     assert_eq!(post(&egress(proxied), "https://hooks.test", PATIENT).await.unwrap().status, 200);
     assert_eq!(tunnels.load(Ordering::SeqCst), 1);
@@ -230,8 +207,7 @@ fn a_bad_setting_is_named() {
         egress: EgressSettings,
     }
     let start = |flag: &str, value: &str| {
-        let command =
-            <Command as clap::Parser>::parse_from(["setline", &format!("--egress-{flag}"), value]);
+        let command = <Command as clap::Parser>::parse_from(["setline", &format!("--egress-{flag}"), value]);
         Egress::new(&command.egress).map(drop).map_err(|error| error.to_string())
     };
     for (flag, value) in [

@@ -36,12 +36,7 @@ pub(crate) async fn install(package: &Package) -> Result<Option<PathBuf>> {
 
     let home = cache.join(package.conda.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
     if !home.join(COMPLETE).exists() {
-        eprintln!(
-            "Installing {} from conda-forge into {} with {}",
-            package.title,
-            home.display(),
-            installer.display()
-        );
+        eprintln!("Installing {} from conda-forge into {} with {}", package.title, home.display(), installer.display());
         files::remove_dir(&home)?;
         files::make_dir(&home, PASSABLE)?;
         run(install_command(&installer, &home, &package.conda)).await?;
@@ -54,11 +49,7 @@ fn find_installer() -> Option<PathBuf> {
     let folders = tools::on_this_machine();
     // After `conda init` and its like, the command is a shell function and only these lead to it.
     let hooked = ["MAMBA_EXE", "CONDA_EXE"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-    INSTALLERS
-        .iter()
-        .filter_map(|name| tools::locate(name, &folders))
-        .chain(hooked)
-        .find(|path| path.is_file())
+    INSTALLERS.iter().filter_map(|name| tools::locate(name, &folders)).chain(hooked).find(|path| path.is_file())
 }
 
 fn install_command(installer: &Path, home: &Path, specification: &str) -> Command {
@@ -68,9 +59,7 @@ fn install_command(installer: &Path, home: &Path, specification: &str) -> Comman
     if installer.ends_with("pixi") {
         command.env("PIXI_HOME", home).args(["global", "install", "--environment", "server"]);
     } else {
-        command
-            .args(["create", "--yes", "--quiet", "--override-channels", "--prefix"])
-            .arg(home.join(ENVIRONMENT));
+        command.args(["create", "--yes", "--quiet", "--override-channels", "--prefix"]).arg(home.join(ENVIRONMENT));
     }
     command.args(["--channel", "conda-forge", specification]);
     command
@@ -85,7 +74,6 @@ fn cache() -> Result<PathBuf> {
         return Ok(Path::new(ROOT_STORE).join("tools"));
     }
     let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache =
-        chosen.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?;
+    let cache = chosen.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?;
     Ok(cache.join("setline/tools"))
 }

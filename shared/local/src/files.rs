@@ -68,8 +68,7 @@ pub(crate) async fn lock(path: &Path, limit: Duration) -> Result<Option<File>> {
         Err(TryLockError::WouldBlock) => None,
         outcome => Some(outcome),
     });
-    let locked =
-        outcome.await.transpose().with_context(|| format!("cannot lock {}", path.display()))?;
+    let locked = outcome.await.transpose().with_context(|| format!("cannot lock {}", path.display()))?;
     Ok(locked.map(|()| file))
 }
 

@@ -33,11 +33,7 @@ impl Mailpit {
         files::make_dir(&folder.path.join("data"), PRIVATE)?;
         files::write_private(&folder.path.join("users"), &format!("{USER}:{}\n", folder.password))?;
 
-        let recipe = Launch {
-            program,
-            args: args.iter().map(ToString::to_string).collect(),
-            web: free_port()?,
-        };
+        let recipe = Launch { program, args: args.iter().map(ToString::to_string).collect(), web: free_port()? };
         let web_port = recipe.web.number();
         Ok(Self { server: Server::start(recipe, folder, free_port()?).await?, web_port })
     }
@@ -68,19 +64,13 @@ impl Recipe for Launch {
         // Mailpit refuses to both require TLS and allow a login without it.
         let requires_tls = self.args.iter().any(|arg| arg.starts_with("--smtp-require-"));
         let mut command = Command::new(&self.program);
-        command
-            .env_clear()
-            .args(["--disable-version-check", "--smtp-disable-rdns"])
-            .args(&self.args)
-            .envs([
-                ("MP_SMTP_BIND_ADDR", port.address().to_string()),
-                ("MP_UI_BIND_ADDR", self.web.address().to_string()),
-                ("MP_SMTP_AUTH_ALLOW_INSECURE", (!requires_tls).to_string()),
-            ]);
+        command.env_clear().args(["--disable-version-check", "--smtp-disable-rdns"]).args(&self.args).envs([
+            ("MP_SMTP_BIND_ADDR", port.address().to_string()),
+            ("MP_UI_BIND_ADDR", self.web.address().to_string()),
+            ("MP_SMTP_AUTH_ALLOW_INSECURE", (!requires_tls).to_string()),
+        ]);
         command.env("MP_DATABASE", folder.path.join("data/mailpit.db"));
-        command.envs(
-            ["MP_SMTP_AUTH_FILE", "MP_UI_AUTH_FILE"].map(|name| (name, folder.path.join("users"))),
-        );
+        command.envs(["MP_SMTP_AUTH_FILE", "MP_UI_AUTH_FILE"].map(|name| (name, folder.path.join("users"))));
         command
     }
 

@@ -20,10 +20,7 @@ pub struct Port {
 }
 
 pub fn free_port() -> Result<Port> {
-    RANGE
-        .into_iter()
-        .find_map(|_| reserve(rand::random_range(RANGE)))
-        .context("no loopback port is free")
+    RANGE.into_iter().find_map(|_| reserve(rand::random_range(RANGE))).context("no loopback port is free")
 }
 
 fn reserve(number: u16) -> Option<Port> {

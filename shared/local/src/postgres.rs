@@ -44,9 +44,7 @@ impl Postgres {
         let folder = Folder::claim(dir.as_ref()).await?;
         let account = Account::for_data(&folder.path.join("data"))?;
         let major = major_of_data(&folder)?;
-        let programs =
-            tools::find(&package(major, &folder), |programs| account.check(programs, major))
-                .await?;
+        let programs = tools::find(&package(major, &folder), |programs| account.check(programs, major)).await?;
         let postmaster = Postmaster { programs: programs.clone(), account };
         if major.is_none() {
             postmaster.initialize(&folder).await?;
@@ -71,13 +69,7 @@ impl Postgres {
 
 fn major_of_data(folder: &Folder) -> Result<Option<u32>> {
     let path = folder.path.join(CLUSTER).join("PG_VERSION");
-    let read = || {
-        anyhow::Ok(if path.try_exists()? {
-            Some(fs::read_to_string(&path)?.trim().parse()?)
-        } else {
-            None
-        })
-    };
+    let read = || anyhow::Ok(if path.try_exists()? { Some(fs::read_to_string(&path)?.trim().parse()?) } else { None });
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
@@ -111,11 +103,8 @@ impl Account {
         if let Some(owned) = fs::metadata(data).ok().filter(|data| data.uid() != 0) {
             return Ok(Self(Some((owned.uid(), owned.gid()))));
         }
-        let user =
-            ["postgres", "nobody"].into_iter().find_map(|name| User::from_name(name).ok()?);
-        let user = user.context(
-            "PostgreSQL cannot run as root, and there is no user named postgres or nobody",
-        )?;
+        let user = ["postgres", "nobody"].into_iter().find_map(|name| User::from_name(name).ok()?);
+        let user = user.context("PostgreSQL cannot run as root, and there is no user named postgres or nobody")?;
         Ok(Self(Some((user.uid.as_raw(), user.gid.as_raw()))))
     }
 
@@ -130,17 +119,12 @@ impl Account {
 
     fn can_enter(&self, folder: &Path) -> bool {
         let mut shell = self.command(Path::new("/bin/sh"));
-        shell
-            .args(["-c", r#"cd "$0""#])
-            .arg(folder)
-            .output()
-            .is_ok_and(|output| output.status.success())
+        shell.args(["-c", r#"cd "$0""#]).arg(folder).output().is_ok_and(|output| output.status.success())
     }
 
     fn give(&self, path: &Path) -> Result<()> {
         let (user, group) = self.0.unzip();
-        chown(path, user, group)
-            .with_context(|| format!("cannot give {} to PostgreSQL's account", path.display()))
+        chown(path, user, group).with_context(|| format!("cannot give {} to PostgreSQL's account", path.display()))
     }
 
     /// Returns the real folder of the programs, if this account can run them and their version fits.
@@ -149,16 +133,9 @@ impl Account {
         let output = self.command(&postgres).arg("--version").output();
         let output = output.context("the account that PostgreSQL runs as cannot run it")?;
         let version = String::from_utf8_lossy(&output.stdout);
-        let major = version
-            .split(|c: char| !c.is_ascii_digit())
-            .find_map(|digits| digits.parse::<u32>().ok());
-        let major = major.with_context(|| {
-            format!("it does not run: {}", String::from_utf8_lossy(&output.stderr))
-        })?;
-        ensure!(
-            wanted.map_or(major >= OLDEST_MAJOR, |wanted| major == wanted),
-            "it is version {major}"
-        );
+        let major = version.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
+        let major = major.with_context(|| format!("it does not run: {}", String::from_utf8_lossy(&output.stderr)))?;
+        ensure!(wanted.map_or(major >= OLDEST_MAJOR, |wanted| major == wanted), "it is version {major}");
         Ok(postgres.with_file_name(""))
     }
 }
@@ -212,18 +189,14 @@ impl Recipe for Postmaster {
     fn command(&self, folder: &Folder, port: &Port) -> Command {
         let cluster = folder.path.join(CLUSTER);
         let mut command = self.account.command(&self.programs.join("postgres"));
-        command
-            .arg("-D")
-            .arg(cluster.canonicalize().unwrap_or(cluster))
-            .args(["-p", &port.to_string()]);
+        command.arg("-D").arg(cluster.canonicalize().unwrap_or(cluster)).args(["-p", &port.to_string()]);
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command
     }
 
     /// The port opens before recovery ends. The pid file says when it has.
     fn is_ready(&self, folder: &Folder, _port: &Port, pid: u32) -> bool {
-        let status = fs::read_to_string(folder.path.join(CLUSTER).join("postmaster.pid"))
-            .unwrap_or_default();
+        let status = fs::read_to_string(folder.path.join(CLUSTER).join("postmaster.pid")).unwrap_or_default();
         status.starts_with(&format!("{pid}\n")) && status.lines().any(|line| line.trim() == "ready")
     }
 

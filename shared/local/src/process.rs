@@ -10,8 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 /// A frozen group must be continued before it can act on a signal.
-const END_GROUP: &str =
-    r#"read group && ! read dismissed && kill -s "$1" -- "-$group" && kill -s CONT -- "-$group""#;
+const END_GROUP: &str = r#"read group && ! read dismissed && kill -s "$1" -- "-$group" && kill -s CONT -- "-$group""#;
 
 /// A child in a process group of its own, so that Ctrl-C reaches only its parent. It ends when this
 /// is dropped, and also when the parent dies without running destructors.
@@ -38,8 +37,7 @@ impl Process {
             }
             Err(error) => {
                 watchdog.wait()?;
-                Err(error)
-                    .with_context(|| format!("cannot run {}", command.get_program().display()))
+                Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
             }
         }
     }

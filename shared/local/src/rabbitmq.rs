@@ -19,7 +19,8 @@ use crate::tools::{self, Package};
 
 /// For every Erlang machine that the scripts start: stay on loopback, start no epmd daemon, read
 /// file names as UTF-8, and sleep rather than spin when idle.
-const ERLANG_FLAGS: &str = "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false +fnu +sbwt none +sbwtdcpu none +sbwtdio none";
+const ERLANG_FLAGS: &str =
+    "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false +fnu +sbwt none +sbwtdcpu none +sbwtdio none";
 
 #[derive(Clone, Debug, Default)]
 pub struct RabbitMqOptions {
@@ -48,11 +49,7 @@ impl RabbitMq {
     }
 
     /// Forms a new cluster of `size` nodes, each in a subfolder of `dir`. All take the same password.
-    pub async fn start_cluster(
-        dir: impl AsRef<Path>,
-        size: usize,
-        options: &RabbitMqOptions,
-    ) -> Result<Vec<Self>> {
+    pub async fn start_cluster(dir: impl AsRef<Path>, size: usize, options: &RabbitMqOptions) -> Result<Vec<Self>> {
         let shared = Folder::claim(dir.as_ref()).await?;
         let erlang = Erlang::start(&shared).await?;
         let name = |number: usize| format!("setline{number}@localhost");
@@ -62,10 +59,7 @@ impl RabbitMq {
         let mut nodes = Vec::new();
         for number in 1..=size {
             // Each node knows those before it, so the first does not wait for the others.
-            options.config.push(format!(
-                "cluster_formation.classic_config.nodes.{number} = {}",
-                name(number)
-            ));
+            options.config.push(format!("cluster_formation.classic_config.nodes.{number} = {}", name(number)));
             let mut folder = Folder::claim(&shared.path.join(format!("node{number}"))).await?;
             folder.password.clone_from(&shared.password);
             nodes.push(Self::start_node(folder, erlang.clone(), name(number), &options).await?);
@@ -73,20 +67,12 @@ impl RabbitMq {
         Ok(nodes)
     }
 
-    async fn start_node(
-        folder: Folder,
-        erlang: Arc<Erlang>,
-        name: String,
-        options: &RabbitMqOptions,
-    ) -> Result<Self> {
+    async fn start_node(folder: Folder, erlang: Arc<Erlang>, name: String, options: &RabbitMqOptions) -> Result<Self> {
         let port = free_port()?;
         files::make_dir(&folder.path.join("data"), PRIVATE)?;
         files::write_private(&folder.path.join(".erlang.cookie"), &erlang.cookie)?;
         files::write_private(&folder.path.join("enabled_plugins"), "[].\n")?;
-        files::write_private(
-            &folder.path.join("definitions.json"),
-            &definitions(&folder.password, options),
-        )?;
+        files::write_private(&folder.path.join("definitions.json"), &definitions(&folder.password, options))?;
         files::write_private(&folder.path.join("rabbitmq.conf"), &config(&port, options))?;
         let node = Arc::new(Node { erlang, name, distribution: free_port()? });
         Ok(Self { server: Server::start(node.clone(), folder, port).await?, node })
@@ -109,10 +95,7 @@ impl RabbitMq {
     pub async fn ctl(&self, args: &[&str]) -> Result<String> {
         let port = free_port()?;
         let mut command = self.node.script("rabbitmqctl", self.dir());
-        command.envs(
-            ["RABBITMQ_CTL_DIST_PORT_MIN", "RABBITMQ_CTL_DIST_PORT_MAX"]
-                .map(|name| (name, port.to_string())),
-        );
+        command.envs(["RABBITMQ_CTL_DIST_PORT_MIN", "RABBITMQ_CTL_DIST_PORT_MAX"].map(|name| (name, port.to_string())));
         command.args(args);
         run(command).await
     }
@@ -140,10 +123,7 @@ fn definitions(password: &str, options: &RabbitMqOptions) -> String {
 }
 
 fn config(port: &Port, options: &RabbitMqOptions) -> String {
-    format!(
-        "listeners.tcp.1 = 127.0.0.1:{port}\nload_definitions = definitions.json\n{}\n",
-        options.config.join("\n")
-    )
+    format!("listeners.tcp.1 = 127.0.0.1:{port}\nload_definitions = definitions.json\n{}\n", options.config.join("\n"))
 }
 
 /// What the nodes of a cluster share: the programs, the cookie and the port mapper.
@@ -165,36 +145,24 @@ impl Erlang {
             brew: "rabbitmq".into(),
         };
         let (scripts, mut search_path) =
-            tools::find(&package, |found| Ok((real_scripts(found)?, vec![found.to_owned()])))
-                .await?;
+            tools::find(&package, |found| Ok((real_scripts(found)?, vec![found.to_owned()]))).await?;
         search_path.extend(tools::on_this_machine());
 
         let epmd_port = free_port()?;
-        let mut epmd =
-            Command::new(tools::locate("epmd", &search_path).context("cannot find Erlang's epmd")?);
+        let mut epmd = Command::new(tools::locate("epmd", &search_path).context("cannot find Erlang's epmd")?);
         epmd.args(["-address", "127.0.0.1", "-port", &epmd_port.to_string()]);
-        let epmd =
-            Process::spawn(epmd.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()))?;
-        poll(Duration::from_secs(30), || epmd_port.is_open().then_some(()))
-            .await
-            .context("epmd did not start")?;
+        let epmd = Process::spawn(epmd.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()))?;
+        poll(Duration::from_secs(30), || epmd_port.is_open().then_some(())).await.context("epmd did not start")?;
 
         let cookie = files::secret(&folder.path.join(".erlang.cookie"))?;
-        Ok(Arc::new(Self {
-            scripts,
-            search_path: env::join_paths(search_path)?,
-            cookie,
-            _epmd: epmd,
-            epmd_port,
-        }))
+        Ok(Arc::new(Self { scripts, search_path: env::join_paths(search_path)?, cookie, _epmd: epmd, epmd_port }))
     }
 }
 
 /// Debian and conda-forge put wrappers on PATH, which switch user or folder. The real scripts sit
 /// beside `rabbitmq-env`.
 fn real_scripts(found: &Path) -> Result<PathBuf> {
-    let folders =
-        [".", "../lib/rabbitmq/sbin", "../lib/rabbitmq/bin"].map(|relative| found.join(relative));
+    let folders = [".", "../lib/rabbitmq/sbin", "../lib/rabbitmq/bin"].map(|relative| found.join(relative));
     let env = tools::locate("rabbitmq-env", &folders).context("it holds only a wrapper script")?;
     Ok(env.with_file_name("").canonicalize()?)
 }
@@ -210,9 +178,7 @@ impl Node {
     fn script(&self, name: &str, dir: &Path) -> Command {
         let mut command = Command::new(self.erlang.scripts.join(name));
         command.env_clear().current_dir(dir).env("HOME", dir).env("PATH", &self.erlang.search_path);
-        command
-            .env("ERL_AFLAGS", ERLANG_FLAGS)
-            .env("ERL_EPMD_PORT", self.erlang.epmd_port.to_string());
+        command.env("ERL_AFLAGS", ERLANG_FLAGS).env("ERL_EPMD_PORT", self.erlang.epmd_port.to_string());
         command.env("RABBITMQ_NODENAME", &self.name).env("RABBITMQ_LOGS", "-");
         for (variable, file) in [
             ("RABBITMQ_CONF_ENV_FILE", "rabbitmq-env.conf"),

@@ -30,10 +30,7 @@ impl Folder {
         // A child that is being spawned holds a copy of a lock just released, for an instant.
         let lock = files::lock(&path.join("owner.lock"), Duration::from_millis(500)).await?;
         let lock = lock.with_context(|| {
-            format!(
-                "{} is in use by another process; stop that one or choose another folder",
-                path.display()
-            )
+            format!("{} is in use by another process; stop that one or choose another folder", path.display())
         })?;
         Ok(Self { password: files::secret(&path.join("password"))?, path, _lock: lock })
     }
@@ -70,11 +67,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub(crate) async fn start(
-        recipe: impl Recipe + 'static,
-        folder: Folder,
-        port: Port,
-    ) -> Result<Self> {
+    pub(crate) async fn start(recipe: impl Recipe + 'static, folder: Folder, port: Port) -> Result<Self> {
         let process = launch(&recipe, &folder, &port).await?;
         Ok(Self { process, recipe: Box::new(recipe), port, folder })
     }
@@ -120,9 +113,7 @@ impl Server {
         self.process.kill_family().await?;
         vacancy(&self.folder).await?;
         let closed = poll(STOP_LIMIT, || (!self.port.is_open()).then_some(())).await;
-        closed.with_context(|| {
-            format!("port {} is still open after {} was killed", self.port, self.recipe.name())
-        })
+        closed.with_context(|| format!("port {} is still open after {} was killed", self.port, self.recipe.name()))
     }
 
     /// Starts the server again on the same port and data, stopping it first if it runs.
@@ -145,9 +136,7 @@ async fn launch(recipe: &dyn Recipe, folder: &Folder, port: &Port) -> Result<Pro
         Some(status) => Some(Err(format!("ended while starting ({status})"))),
         None => recipe.is_ready(folder, port, process.pid()).then_some(Ok(())),
     });
-    if let Err(failure) =
-        outcome.await.unwrap_or_else(|| Err(format!("was not ready within {START_LIMIT:?}")))
-    {
+    if let Err(failure) = outcome.await.unwrap_or_else(|| Err(format!("was not ready within {START_LIMIT:?}"))) {
         let log = fs::read(&log_path)?;
         let end = last_lines(&String::from_utf8_lossy(log.get(earlier_runs..).unwrap_or(&log)));
         bail!("{} {failure}. The end of {}:\n{end}", recipe.name(), log_path.display());

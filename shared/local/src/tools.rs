@@ -29,9 +29,8 @@ pub(crate) async fn find<T>(package: &Package, accept: impl Fn(&Path) -> Result<
 
     // Whoever names a folder wants that version or an error, never a quiet substitute.
     if let Some(folder) = listed_in("SETLINE_TOOLS").into_iter().find(holds_program) {
-        return accept(&folder).with_context(|| {
-            format!("{} is needed, and SETLINE_TOOLS names {}", package.title, folder.display())
-        });
+        return accept(&folder)
+            .with_context(|| format!("{} is needed, and SETLINE_TOOLS names {}", package.title, folder.display()));
     }
 
     let mut refusals = String::new();
@@ -41,11 +40,7 @@ pub(crate) async fn find<T>(package: &Package, accept: impl Fn(&Path) -> Result<
             Err(refusal) => refusals += &format!("\nPassed over {}: {refusal:#}", folder.display()),
         }
     }
-    let advice = format!(
-        "{} is needed. Install it with: {}{refusals}",
-        package.title,
-        install_command(package)
-    );
+    let advice = format!("{} is needed. Install it with: {}{refusals}", package.title, install_command(package));
     match conda::install(package).await.context(advice.clone())? {
         Some(folder) => accept(&folder),
         None => bail!(advice),
@@ -65,9 +60,7 @@ fn install_command(package: &Package) -> String {
 /// PATH, then the places where Debian and Homebrew put servers.
 pub(crate) fn on_this_machine() -> Vec<PathBuf> {
     let mut folders = listed_in("PATH");
-    folders.extend(
-        subfolders(Path::new("/usr/lib/postgresql"), "").map(|version| version.join("bin")),
-    );
+    folders.extend(subfolders(Path::new("/usr/lib/postgresql"), "").map(|version| version.join("bin")));
     folders.push("/usr/lib/rabbitmq/bin".into());
     for prefix in HOMEBREW.map(Path::new) {
         folders.extend([prefix.join("bin"), prefix.join("sbin")]);

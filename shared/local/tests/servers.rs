@@ -30,9 +30,7 @@ async fn postgres_keeps_its_data_in_a_closed_folder() -> Result<()> {
     let dir = scratch.path().join("my données");
     let mut postgres = Postgres::start(&dir).await?;
     psql(&postgres, &postgres.url(), "create table kept as select 7 as n")?;
-    assert!(
-        psql(&postgres, &postgres.url().replace(postgres.password(), "wrong"), "select 1").is_err()
-    );
+    assert!(psql(&postgres, &postgres.url().replace(postgres.password(), "wrong"), "select 1").is_err());
 
     let refusal = Postgres::start(&dir).await.err().expect("a second start must fail");
     assert!(refusal.to_string().contains("is in use"), "{refusal}");
@@ -43,10 +41,7 @@ async fn postgres_keeps_its_data_in_a_closed_folder() -> Result<()> {
 
     drop(postgres);
     let postgres = Postgres::start(&dir).await?;
-    assert_eq!(
-        psql(&postgres, &postgres.url(), "select n, current_setting('fsync') from kept")?,
-        "7|on"
-    );
+    assert_eq!(psql(&postgres, &postgres.url(), "select n, current_setting('fsync') from kept")?, "7|on");
     assert_eq!(fs::metadata(scratch.path())?.permissions().mode() & 0o777, 0o700);
     Ok(())
 }
@@ -80,10 +75,8 @@ async fn rabbitmq_nodes_form_a_cluster() -> Result<()> {
 #[tokio::test]
 async fn a_failed_start_quotes_the_log() -> Result<()> {
     let scratch = Scratch::new()?;
-    let options =
-        RabbitMqOptions { config: vec!["no_such_setting = 1".into()], ..Default::default() };
-    let failure =
-        RabbitMq::start_with(scratch.path(), &options).await.err().expect("the start must fail");
+    let options = RabbitMqOptions { config: vec!["no_such_setting = 1".into()], ..Default::default() };
+    let failure = RabbitMq::start_with(scratch.path(), &options).await.err().expect("the start must fail");
     assert!(failure.to_string().contains("no_such_setting"), "{failure}");
     Ok(())
 }

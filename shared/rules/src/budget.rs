@@ -15,10 +15,7 @@ thread_local! {
 }
 
 /// Runs `evaluate`. An overdraft fails it even if the engine swallowed the refusal.
-pub fn within<T>(
-    units: usize,
-    evaluate: impl FnOnce() -> Result<T, RuleError>,
-) -> Result<T, RuleError> {
+pub fn within<T>(units: usize, evaluate: impl FnOnce() -> Result<T, RuleError>) -> Result<T, RuleError> {
     BALANCE.set(Some(units));
     let outcome = evaluate();
     BALANCE.take().map_or_else(|| Err(exhausted()), |_| outcome)

@@ -45,9 +45,8 @@ impl<'a> Document<'a> {
     /// The text was validated when it was published; this only finds its parts.
     pub fn index(text: impl Into<Cow<'a, str>>) -> Result<Self, RuleError> {
         let text = text.into();
-        let (spans, depth) = scan(text.as_bytes()).ok_or_else(|| {
-            RuleError::new(format!("the payload is not JSON of at most {MAX_DEPTH} levels"))
-        })?;
+        let (spans, depth) = scan(text.as_bytes())
+            .ok_or_else(|| RuleError::new(format!("the payload is not JSON of at most {MAX_DEPTH} levels")))?;
         Ok(Self { text, spans, depth })
     }
 
@@ -109,9 +108,7 @@ impl<'d> Node<'d> {
             b'"' => Kind::String(self.text()),
             b'[' => Kind::Array,
             b'{' => Kind::Object,
-            _ => raw
-                .parse()
-                .map_or_else(|_| Kind::Float(raw.parse().unwrap_or(f64::NAN)), Kind::Integer),
+            _ => raw.parse().map_or_else(|_| Kind::Float(raw.parse().unwrap_or(f64::NAN)), Kind::Integer),
         }
     }
 
@@ -119,10 +116,7 @@ impl<'d> Node<'d> {
     pub fn text(self) -> Cow<'d, str> {
         let raw = self.raw();
         if raw.contains('\\') {
-            serde_json::Deserializer::from_str(raw)
-                .deserialize_bytes(Lossy)
-                .unwrap_or_default()
-                .into()
+            serde_json::Deserializer::from_str(raw).deserialize_bytes(Lossy).unwrap_or_default().into()
         } else {
             raw.trim_matches('"').into()
         }

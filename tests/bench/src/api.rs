@@ -48,18 +48,12 @@ pub struct Api {
 
 impl Api {
     pub fn new(url: &Url, key: &str) -> Result<Self> {
-        ensure!(
-            url.scheme() == "http",
-            "{url} must start with http://; the driver publishes without TLS"
-        );
-        let address =
-            format!("{}:{}", url.host_str().context("no host")?, url.port().unwrap_or(80));
+        ensure!(url.scheme() == "http", "{url} must start with http://; the driver publishes without TLS");
+        let address = format!("{}:{}", url.host_str().context("no host")?, url.port().unwrap_or(80));
         Ok(Self {
             prefix: url.path().trim_end_matches('/').to_owned(),
             host: address.parse()?,
-            authorization: format!("Bearer {}", key.trim())
-                .parse()
-                .context("the key cannot go in a header")?,
+            authorization: format!("Bearer {}", key.trim()).parse().context("the key cannot go in a header")?,
             address,
         })
     }
@@ -100,12 +94,7 @@ impl Connection<'_> {
         Ok(())
     }
 
-    pub async fn send(
-        &mut self,
-        method: Method,
-        uri: Uri,
-        body: Vec<u8>,
-    ) -> Result<(StatusCode, Bytes)> {
+    pub async fn send(&mut self, method: Method, uri: Uri, body: Vec<u8>) -> Result<(StatusCode, Bytes)> {
         let request = Request::builder()
             .method(method)
             .uri(uri)
@@ -124,16 +113,10 @@ impl Connection<'_> {
     /// Makes a call that must succeed, and returns the answer's body.
     pub async fn call(&mut self, Call { method, path, body }: Call) -> Result<Bytes> {
         let body = body.map(|json| json.to_string().into_bytes()).unwrap_or_default();
-        let exchange =
-            timeout(SET_UP_TIMEOUT, self.send(method.clone(), self.api.uri(&path)?, body));
-        let (status, answer) =
-            async { exchange.await? }.await.with_context(|| format!("{method} {path}"))?;
+        let exchange = timeout(SET_UP_TIMEOUT, self.send(method.clone(), self.api.uri(&path)?, body));
+        let (status, answer) = async { exchange.await? }.await.with_context(|| format!("{method} {path}"))?;
         let already_gone = method == Method::DELETE && status == StatusCode::NOT_FOUND;
-        ensure!(
-            status.is_success() || already_gone,
-            "{method} {path}: {}",
-            describe(status, &answer)
-        );
+        ensure!(status.is_success() || already_gone, "{method} {path}: {}", describe(status, &answer));
         Ok(answer)
     }
 
@@ -144,9 +127,7 @@ impl Connection<'_> {
             return Ok(sender);
         }
         let address = &self.api.address;
-        let stream = TcpStream::connect(address)
-            .await
-            .with_context(|| format!("cannot connect to {address}"))?;
+        let stream = TcpStream::connect(address).await.with_context(|| format!("cannot connect to {address}"))?;
         stream.set_nodelay(true)?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);

@@ -33,9 +33,7 @@ impl Certificates {
                 .mode(0o700)
                 .create(&dir)
                 .with_context(|| format!("cannot make {dir:?}"))?;
-            files
-                .issue(address)
-                .with_context(|| format!("cannot write certificates in {dir:?}"))?;
+            files.issue(address).with_context(|| format!("cannot write certificates in {dir:?}"))?;
         }
         Ok(files)
     }
@@ -51,27 +49,18 @@ impl Certificates {
 
         let key = KeyPair::generate()?;
         let issuer = Issuer::new(authority, authority_key);
-        let certificate =
-            CertificateParams::new([address.to_string()])?.signed_by(&key, &issuer)?;
+        let certificate = CertificateParams::new([address.to_string()])?.signed_by(&key, &issuer)?;
         fs::write(&self.identity_file, certificate.pem() + &key.serialize_pem())?;
         Ok(fs::write(&self.ca_file, ca.pem())?)
     }
 
     pub fn acceptor(&self) -> Result<TlsAcceptor> {
-        let pem = fs::read(&self.identity_file)
-            .with_context(|| format!("cannot read {:?}", self.identity_file))?;
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, which a test receiver can do without"
-        )]
-        let config =
-            ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-                .with_safe_default_protocol_versions()?
-                .with_no_client_auth()
-                .with_single_cert(
-                    vec![CertificateDer::from_pem_slice(&pem)?],
-                    PrivateKeyDer::from_pem_slice(&pem)?,
-                )?;
+        let pem = fs::read(&self.identity_file).with_context(|| format!("cannot read {:?}", self.identity_file))?;
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, which a test receiver can do without")]
+        let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![CertificateDer::from_pem_slice(&pem)?], PrivateKeyDer::from_pem_slice(&pem)?)?;
         Ok(Arc::new(config).into())
     }
 }

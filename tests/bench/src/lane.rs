@@ -49,14 +49,10 @@ impl<'a> Lane<'a> {
         let mut routes = Vec::with_capacity(count);
         match way {
             Way::Single => {
-                let paths =
-                    (0..site.workload.users).map(|user| site.target.publish_path(&site.name, user));
+                let paths = (0..site.workload.users).map(|user| site.target.publish_path(&site.name, user));
                 let uris: Rc<[Uri]> = paths.map(|path| api.uri(&path)).collect::<Result<_>>()?;
                 for _ in 0..count {
-                    routes.push(Route::Single {
-                        connection: connect().await?,
-                        uri_by_user: uris.clone(),
-                    });
+                    routes.push(Route::Single { connection: connect().await?, uri_by_user: uris.clone() });
                 }
             }
             Way::Batch => {
@@ -67,27 +63,18 @@ impl<'a> Lane<'a> {
             }
             Way::Amqp => {
                 let url = site.target.as_setline().and_then(|setline| setline.amqp_url.as_ref());
-                let connecting = lapin::Connection::connect(
-                    url.context("no AMQP URL")?,
-                    ConnectionProperties::default(),
-                );
+                let connecting =
+                    lapin::Connection::connect(url.context("no AMQP URL")?, ConnectionProperties::default());
                 let connection = Rc::new(connecting.await.context("cannot connect to RabbitMQ")?);
                 for _ in 0..count {
                     let channel = connection.create_channel().await?;
                     channel.confirm_select(ConfirmSelectOptions::default()).await?;
                     let routing_key = Setline::routing_key(&site.name);
-                    routes.push(Route::Amqp {
-                        channel,
-                        routing_key,
-                        _connection: connection.clone(),
-                    });
+                    routes.push(Route::Amqp { channel, routing_key, _connection: connection.clone() });
                 }
             }
         }
-        Ok(routes
-            .into_iter()
-            .map(|route| Self { route, payload_bytes: site.workload.payload_bytes })
-            .collect())
+        Ok(routes.into_iter().map(|route| Self { route, payload_bytes: site.workload.payload_bytes }).collect())
     }
 
     pub fn events_at_once(&self) -> u32 {
@@ -118,11 +105,7 @@ impl<'a> Lane<'a> {
             Route::Batch { connection, uri } => {
                 let mut body = buffer(events.len());
                 for event in events.clone() {
-                    body.extend_from_slice(if event == events.start {
-                        br#"{"events":["#
-                    } else {
-                        b","
-                    });
+                    body.extend_from_slice(if event == events.start { br#"{"events":["# } else { b"," });
                     write_event(event, true, &mut body);
                 }
                 body.extend_from_slice(b"]}");
@@ -137,17 +120,11 @@ impl<'a> Lane<'a> {
                     let options = BasicPublishOptions { mandatory: true, ..Default::default() };
                     let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
                     let (exchange, key) = (Setline::EXCHANGE.into(), routing_key.as_str().into());
-                    anyhow::Ok(
-                        match channel
-                            .basic_publish(exchange, key, options, &body, properties)
-                            .await?
-                            .await?
-                        {
-                            Confirmation::Ack(None) => Answer::Accepted,
-                            Confirmation::Nack(_) => Answer::Shed,
-                            _ => Answer::Failed("RabbitMQ had no queue for the event".into()),
-                        },
-                    )
+                    anyhow::Ok(match channel.basic_publish(exchange, key, options, &body, properties).await?.await? {
+                        Confirmation::Ack(None) => Answer::Accepted,
+                        Confirmation::Nack(_) => Answer::Shed,
+                        _ => Answer::Failed("RabbitMQ had no queue for the event".into()),
+                    })
                 };
                 try_join_all(events.map(publish)).await
             }
@@ -177,8 +154,7 @@ fn batch_answers(status: StatusCode, reply: &[u8], events: usize) -> Result<Vec<
     if status != StatusCode::ACCEPTED {
         return Ok(vec![answer(status, reply); events]);
     }
-    let Reply { data } =
-        serde_json::from_slice(reply).context("cannot read the answer to a batch")?;
+    let Reply { data } = serde_json::from_slice(reply).context("cannot read the answer to a batch")?;
     ensure!(data.len() == events, "a batch of {events} events got {} results", data.len());
     let item_answer = |Item { status, error }| {
         let error = error.map(|error| error.to_string()).unwrap_or_default();
@@ -195,9 +171,7 @@ mod tests {
     fn each_event_of_a_batch_gets_its_own_answer() {
         let reply = br#"{"data":[{"status":202,"id":"a"},{"status":422,"error":{"detail":"no such user"}}]}"#;
         let answers = batch_answers(StatusCode::ACCEPTED, reply, 2).unwrap();
-        assert!(
-            matches!(&answers[..], [Answer::Accepted, Answer::Failed(why)] if why.contains("no such user"))
-        );
+        assert!(matches!(&answers[..], [Answer::Accepted, Answer::Failed(why)] if why.contains("no such user")));
         assert!(batch_answers(StatusCode::ACCEPTED, reply, 3).is_err());
         let answers = batch_answers(StatusCode::SERVICE_UNAVAILABLE, b"", 2).unwrap();
         assert!(matches!(answers[..], [Answer::Shed, Answer::Shed]));

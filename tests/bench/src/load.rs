@@ -44,10 +44,9 @@ impl Load {
         let (limit, length) = match self {
             Self::Count(events) => (events, COUNT_LIMIT),
             Self::Saturate { seconds } => (MOST_EVENTS, Duration::from_secs(seconds.into())),
-            Self::Steady { rate, seconds } => (
-                rate.saturating_mul(seconds).min(MOST_EVENTS),
-                Duration::from_secs(seconds.into()) + OVERRUN,
-            ),
+            Self::Steady { rate, seconds } => {
+                (rate.saturating_mul(seconds).min(MOST_EVENTS), Duration::from_secs(seconds.into()) + OVERRUN)
+            }
         };
         let schedule = match self {
             Self::Steady { rate, .. } => Some(Schedule::start(start, rate, limit, lanes.len())),

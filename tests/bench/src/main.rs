@@ -65,19 +65,14 @@ async fn main() -> Result<ExitCode> {
         interrupted: stop_on_signal()?,
     };
     let needs_own_setline = options.setline.is_none() && !options.svix_only;
-    let stack =
-        if needs_own_setline { Some(Stack::start(&certificates.ca_file).await?) } else { None };
+    let stack = if needs_own_setline { Some(Stack::start(&certificates.ca_file).await?) } else { None };
     session.watched.extend(stack.iter().flat_map(Stack::groups));
     let report = measure(session, stack.as_ref(), &workloads).await?;
     report.write(&options)?;
     Ok(if report.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn measure(
-    mut session: Session<'_>,
-    stack: Option<&Stack>,
-    workloads: &[Workload],
-) -> Result<Report> {
+async fn measure(mut session: Session<'_>, stack: Option<&Stack>, workloads: &[Workload]) -> Result<Report> {
     let options = session.options;
     let mut report = Report::default();
     report.conditions.push(machine()?);
@@ -108,11 +103,7 @@ async fn measure(
 }
 
 fn machine() -> Result<String> {
-    let (cpus, gibibytes) =
-        (CpuInfo::current()?, Meminfo::current()?.mem_total as f64 / f64::from(1 << 30));
+    let (cpus, gibibytes) = (CpuInfo::current()?, Meminfo::current()?.mem_total as f64 / f64::from(1 << 30));
     let model = cpus.model_name(0).unwrap_or("an unnamed CPU");
-    Ok(format!(
-        "The driver's machine: {} cores of {model}, {gibibytes:.0} GiB",
-        std::thread::available_parallelism()?
-    ))
+    Ok(format!("The driver's machine: {} cores of {model}, {gibibytes:.0} GiB", std::thread::available_parallelism()?))
 }

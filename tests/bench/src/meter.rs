@@ -52,9 +52,7 @@ impl Group {
     fn members<'a>(&self, all: &'a [Stat]) -> Vec<&'a Stat> {
         let mut members: Vec<&Stat> = all.iter().filter(|stat| stat.pid == self.pid).collect();
         let mut visited = 0;
-        while let Some(parent) =
-            members.get(visited).map(|stat| stat.pid).filter(|_| !self.is_driver())
-        {
+        while let Some(parent) = members.get(visited).map(|stat| stat.pid).filter(|_| !self.is_driver()) {
             members.extend(all.iter().filter(|stat| stat.ppid == parent));
             visited += 1;
         }
@@ -63,8 +61,7 @@ impl Group {
 
     /// Includes members that have ended, whose time has passed to their parents.
     fn cpu_seconds(&self, all: &[Stat]) -> f64 {
-        let ticks =
-            |stat: &&Stat| (stat.utime + stat.stime) as f64 + (stat.cutime + stat.cstime) as f64;
+        let ticks = |stat: &&Stat| (stat.utime + stat.stime) as f64 + (stat.cutime + stat.cstime) as f64;
         self.members(all).iter().map(ticks).sum::<f64>() / procfs::ticks_per_second() as f64
     }
 
@@ -74,10 +71,7 @@ impl Group {
 }
 
 fn processes() -> Result<Vec<Stat>> {
-    Ok(all_processes()
-        .context("cannot read /proc")?
-        .filter_map(|process| process.ok()?.stat().ok())
-        .collect())
+    Ok(all_processes().context("cannot read /proc")?.filter_map(|process| process.ok()?.stat().ok()).collect())
 }
 
 /// The sum of their proportional set sizes, in which memory that they share counts once.
@@ -96,14 +90,11 @@ fn megabytes(bytes: u64) -> Option<f64> {
 
 /// Waits for the groups to finish their background work. Returns whether they did, within the bound.
 pub async fn quiet(groups: &[Group]) -> Result<bool> {
-    let total =
-        || processes().map(|all| groups.iter().map(|group| group.cpu_seconds(&all)).sum::<f64>());
+    let total = || processes().map(|all| groups.iter().map(|group| group.cpu_seconds(&all)).sum::<f64>());
     let mut before = total()?;
     for second in 1..=QUIET_LIMIT_SECONDS {
         if second == QUIET_NOTICE_SECONDS {
-            eprintln!(
-                "Waiting up to {QUIET_LIMIT_SECONDS} s for the watched processes to go quiet"
-            );
+            eprintln!("Waiting up to {QUIET_LIMIT_SECONDS} s for the watched processes to go quiet");
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
         let after = total()?;
@@ -191,22 +182,10 @@ impl Meter {
         let (all, seconds) = (processes()?, self.began.elapsed().as_secs_f64());
         let usage = |(Gauge { group, memory, .. }, cpu_before): (Gauge, f64)| {
             let pids = group.pids(&all);
-            anyhow::ensure!(
-                !pids.is_empty(),
-                "{} (pid {}) is no longer running",
-                group.name,
-                group.pid
-            );
+            anyhow::ensure!(!pids.is_empty(), "{} (pid {}) is no longer running", group.name, group.pid);
             let cpu_seconds = group.cpu_seconds(&all) - cpu_before;
             let peak_megabytes = megabytes(memory.peak.load(Relaxed).max(memory_bytes(&pids)));
-            Ok((
-                group.name,
-                Usage {
-                    cpu_seconds,
-                    percent_of_core: cpu_seconds / seconds * 100.0,
-                    peak_megabytes,
-                },
-            ))
+            Ok((group.name, Usage { cpu_seconds, percent_of_core: cpu_seconds / seconds * 100.0, peak_megabytes }))
         };
         self.gauges.into_iter().zip(self.cpu_before).map(usage).collect()
     }

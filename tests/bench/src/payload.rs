@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 pub const EVENT_TYPE: &str = "order.paid";
 
 /// A typical filter. Every payload passes it.
-pub const FILTER: &str = r#"type == "order.paid" && payload.order.total > 100 && payload.customer.country in ["GB", "FR"]"#;
+pub const FILTER: &str =
+    r#"type == "order.paid" && payload.order.total > 100 && payload.customer.country in ["GB", "FR"]"#;
 
 /// A typical template. It keeps the filler, so that bodies stay the same size.
 pub const TEMPLATE: &str = r#"{"id": {{ id }}, "mark": {{ data.mark }}, "order": {{ data.order }}, "buyer": {{ data.customer.name }}, "note": {{ data.note }}}"#;

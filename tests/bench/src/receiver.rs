@@ -38,8 +38,7 @@ pub struct Receiver {
 impl Receiver {
     pub fn start(address: IpAddr, tls: TlsAcceptor) -> Result<Self> {
         let tallies = Tallies::default();
-        let (plain, secure) =
-            (Port::reserve(address, &tallies)?, Port::reserve(address, &tallies)?);
+        let (plain, secure) = (Port::reserve(address, &tallies)?, Port::reserve(address, &tallies)?);
         let (http_origin, https_origin) = (plain.origin("http"), secure.origin("https"));
         plain.open(None)?;
         secure.open(Some(tls))?;
@@ -89,9 +88,7 @@ impl Port {
     fn reserve(address: IpAddr, tallies: &Tallies) -> Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_nodelay(true)?;
-        socket
-            .bind((address, 0).into())
-            .with_context(|| format!("the receiver cannot listen on {address}"))?;
+        socket.bind((address, 0).into()).with_context(|| format!("the receiver cannot listen on {address}"))?;
         Ok(Self { address: socket.local_addr()?, socket, tallies: tallies.clone() })
     }
 
@@ -132,20 +129,13 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, tallies: Tallie
 /// A connection that breaks is the sender's to retry; if it does not, the message shows as missing.
 async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, tallies: &Tallies) {
     let service = service_fn(|request| receive(request, tallies));
-    let _ = http1::Builder::new()
-        .auto_date_header(false)
-        .serve_connection(TokioIo::new(stream), service)
-        .await;
+    let _ = http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service).await;
 }
 
-async fn receive(
-    request: Request<Incoming>,
-    tallies: &Tallies,
-) -> hyper::Result<Response<Empty<Bytes>>> {
+async fn receive(request: Request<Incoming>, tallies: &Tallies) -> hyper::Result<Response<Empty<Bytes>>> {
     let channel: Option<u32> = request.uri().path().trim_start_matches('/').parse().ok();
     let mark = Mark::find(&request.into_body().collect().await?.to_bytes());
-    let tally =
-        mark.and_then(|mark| tallies.lock().iter().find(|tally| tally.id == mark.tally).cloned());
+    let tally = mark.and_then(|mark| tallies.lock().iter().find(|tally| tally.id == mark.tally).cloned());
     if let (Some(channel), Some(mark), Some(tally)) = (channel, mark, tally) {
         if tally.audience.hangs(mark.event) {
             tally.closed.cancelled().await;

@@ -31,19 +31,11 @@ impl Session<'_> {
             let mut entrants: Vec<(&dyn Target, Option<Site>)> = Vec::new();
             for target in &self.targets {
                 match target.objection(workload) {
-                    Some(why) => report.notes.push(format!(
-                        "{} did not run {}: {why}.",
-                        target.name(),
-                        workload.name
-                    )),
+                    Some(why) => report.notes.push(format!("{} did not run {}: {why}.", target.name(), workload.name)),
                     None => entrants.push((target.as_ref(), None)),
                 }
             }
-            let running = self.interrupted.run_until_cancelled(self.alternate(
-                *workload,
-                &mut entrants,
-                report,
-            ));
+            let running = self.interrupted.run_until_cancelled(self.alternate(*workload, &mut entrants, report));
             if let Err(error) = running.await.unwrap_or_else(|| Err(anyhow!("interrupted"))) {
                 report.fail(format!("{}: {error:#}", workload.name));
             }
@@ -68,13 +60,7 @@ impl Session<'_> {
                 let fresh = site.is_none();
                 let trial = self.trial(site.get_or_insert_with(|| Site::new(*target, workload)));
                 let run = trial.run(fresh).await.context(target.name())?;
-                eprintln!(
-                    "{} {round}/{}, {}: {}",
-                    workload.name,
-                    self.options.runs,
-                    target.name(),
-                    progress(&run)
-                );
+                eprintln!("{} {round}/{}, {}: {}", workload.name, self.options.runs, target.name(), progress(&run));
                 report.add(workload, target.name(), run);
                 if let Some(spent) = site.take_if(|_| !workload.leaves_no_trace()) {
                     spent.delete().await?;
@@ -87,8 +73,7 @@ impl Session<'_> {
     fn trial<'t>(&'t self, site: &'t Site<'t>) -> Trial<'t> {
         let others = self.targets.iter().filter(|other| other.name() != site.target.name());
         let foreign: Vec<&str> = others.flat_map(|other| other.own_processes()).copied().collect();
-        let works_for_it =
-            |group: &&Group| !foreign.iter().any(|prefix| group.name.starts_with(prefix));
+        let works_for_it = |group: &&Group| !foreign.iter().any(|prefix| group.name.starts_with(prefix));
         Trial {
             site,
             receiver: &self.receiver,
@@ -102,8 +87,7 @@ impl Session<'_> {
 
 fn progress(run: &Run) -> String {
     run.timing.map_or("done".into(), |timing| {
-        let [rate, p50, p99] =
-            [timing.deliveries_per_second, timing.p50_ms, timing.p99_ms].map(number);
+        let [rate, p50, p99] = [timing.deliveries_per_second, timing.p50_ms, timing.p99_ms].map(number);
         format!("{rate} deliveries/s, p50 {p50} ms, p99 {p99} ms, {} missing", run.counts.missing)
     })
 }

@@ -36,12 +36,7 @@ impl<'a> Site<'a> {
         let Self { target, workload, name } = self;
         let origin = if workload.https { &receiver.https_origin } else { &receiver.http_origin };
         let calls = (0..workload.users * workload.channels_each).map(|channel| {
-            target.create_channel(
-                name,
-                channel / workload.channels_each,
-                format!("{origin}/{channel}"),
-                workload.rule,
-            )
+            target.create_channel(name, channel / workload.channels_each, format!("{origin}/{channel}"), workload.rule)
         });
         let began = Instant::now();
         target.api().call_all(calls).await?;
@@ -49,11 +44,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn audience(&self, manner: Manner) -> Audience {
-        Audience {
-            users: 0..self.workload.users,
-            channels_each: self.workload.channels_each,
-            manner,
-        }
+        Audience { users: 0..self.workload.users, channels_each: self.workload.channels_each, manner }
     }
 
     pub async fn delete(self) -> Result<()> {

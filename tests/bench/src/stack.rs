@@ -36,10 +36,7 @@ pub struct Stack {
 impl Stack {
     pub async fn start(ca_file: &Path) -> Result<Self> {
         let program = beside_this_program("setline")?;
-        ensure!(
-            program.exists(),
-            "{program:?} is missing; build it, or name a running Setline with --setline"
-        );
+        ensure!(program.exists(), "{program:?} is missing; build it, or name a running Setline with --setline");
         eprintln!("Starting PostgreSQL, RabbitMQ and Setline");
         let scratch = Scratch::new()?;
         let (postgres, rabbitmq) = tokio::try_join!(
@@ -59,20 +56,13 @@ impl Stack {
         let setline = |subcommand: &str| {
             let mut command = Command::new(&program);
             // Standard output is kept for the report.
-            command
-                .arg(subcommand)
-                .envs(settings.clone())
-                .stdin(Stdio::null())
-                .stdout(io::stderr());
+            command.arg(subcommand).envs(settings.clone()).stdin(Stdio::null()).stdout(io::stderr());
             command
         };
         let migrated = Process::spawn(&mut setline("migrate"))?.wait(START_LIMIT).await;
         ensure!(migrated.is_some_and(|status| status.success()), "setline migrate failed");
-        let ingest =
-            Service::start(setline("ingest"), &owner_key).await.context("setline ingest")?;
-        let dispatcher = Service::start(setline("dispatcher"), &owner_key)
-            .await
-            .context("setline dispatcher")?;
+        let ingest = Service::start(setline("ingest"), &owner_key).await.context("setline ingest")?;
+        let dispatcher = Service::start(setline("dispatcher"), &owner_key).await.context("setline dispatcher")?;
         Ok(Self { ingest, dispatcher, rabbitmq, postgres, owner_key, _scratch: scratch })
     }
 
@@ -106,16 +96,11 @@ impl Service {
         let process = Process::spawn(command.env("SETLINE_LISTEN", port.address().to_string()))?;
         let mut service = Self { process, port };
         let (api, began) = (service.api(key)?, Instant::now());
-        while let Err(error) =
-            api.connection().call(Call::bare(Method::GET, "/readyz".into())).await
-        {
+        while let Err(error) = api.connection().call(Call::bare(Method::GET, "/readyz".into())).await {
             if let Some(status) = service.process.wait(Duration::from_millis(100)).await {
                 bail!("it ended while starting ({status})");
             }
-            ensure!(
-                began.elapsed() < START_LIMIT,
-                "it was not ready within {START_LIMIT:?}: {error:#}"
-            );
+            ensure!(began.elapsed() < START_LIMIT, "it was not ready within {START_LIMIT:?}: {error:#}");
         }
         Ok(service)
     }

@@ -113,12 +113,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(audience: Audience) -> Self {
-        Self {
-            id: rand::random(),
-            audience,
-            closed: CancellationToken::new(),
-            state: Mutex::default(),
-        }
+        Self { id: rand::random(), audience, closed: CancellationToken::new(), state: Mutex::default() }
     }
 
     /// Numbers up to `wanted` new events, keeping the total within `limit`.
@@ -126,11 +121,7 @@ impl Tally {
         let state = &mut *self.state.lock();
         let first = state.events.len() as u32;
         let numbers = first..limit.min(first + wanted);
-        state.events.extend(numbers.clone().map(|n| Event {
-            intended: intended(n),
-            arrivals: 0,
-            awaited: false,
-        }));
+        state.events.extend(numbers.clone().map(|n| Event { intended: intended(n), arrivals: 0, awaited: false }));
         state.seen.resize(state.events.len() * self.audience.channels_each as usize, false);
         numbers
     }
@@ -155,12 +146,8 @@ impl Tally {
             }
             Answer::Shed => counts.shed += 1,
             Answer::Failed(error) => {
-                let has_room =
-                    counts.errors.len() < ERROR_KINDS || counts.errors.contains_key(&error);
-                *counts
-                    .errors
-                    .entry(if has_room { error } else { "other errors".into() })
-                    .or_default() += 1;
+                let has_room = counts.errors.len() < ERROR_KINDS || counts.errors.contains_key(&error);
+                *counts.errors.entry(if has_room { error } else { "other errors".into() }).or_default() += 1;
             }
         }
     }
@@ -174,10 +161,7 @@ impl Tally {
             state.counts.misrouted += 1;
             return;
         };
-        if std::mem::replace(
-            &mut state.seen[number as usize * each as usize + (channel % each) as usize],
-            true,
-        ) {
+        if std::mem::replace(&mut state.seen[number as usize * each as usize + (channel % each) as usize], true) {
             state.counts.duplicates += 1;
             return;
         }
@@ -199,8 +183,7 @@ impl Tally {
         state.counts.missing = 0;
         for event in &mut state.events {
             (event.intended, event.arrivals) = (now, 0);
-            state.counts.missing +=
-                u64::from(event.awaited) * u64::from(self.audience.channels_each);
+            state.counts.missing += u64::from(event.awaited) * u64::from(self.audience.channels_each);
         }
     }
 
@@ -210,9 +193,7 @@ impl Tally {
         let worth_waiting = || {
             let state = self.state.lock();
             let progress = state.last_arrival.map_or(began, |last| last.max(began));
-            state.counts.missing > 0
-                && progress.elapsed() < patience
-                && began.elapsed() < DRAIN_LIMIT
+            state.counts.missing > 0 && progress.elapsed() < patience && began.elapsed() < DRAIN_LIMIT
         };
         while worth_waiting() {
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -229,9 +210,7 @@ impl Tally {
         let seconds = (state.last_arrival? - state.events.first()?.intended).as_secs_f64();
         let latencies = &mut state.latencies_ms;
         latencies.sort_unstable_by(f32::total_cmp);
-        let percentile = |rank: usize| {
-            f64::from(latencies[(latencies.len() * rank).div_ceil(100).saturating_sub(1)])
-        };
+        let percentile = |rank: usize| f64::from(latencies[(latencies.len() * rank).div_ceil(100).saturating_sub(1)]);
         Some(Timing {
             seconds,
             deliveries_per_second: latencies.len() as f64 / seconds,
@@ -261,10 +240,7 @@ mod tests {
         tally.arrived(0, 0);
         tally.arrived(0, 3);
         let counts = tally.counts();
-        assert_eq!(
-            (counts.delivered, counts.missing, counts.duplicates, counts.misrouted),
-            (1, 1, 1, 1)
-        );
+        assert_eq!((counts.delivered, counts.missing, counts.duplicates, counts.misrouted), (1, 1, 1, 1));
     }
 
     #[test]

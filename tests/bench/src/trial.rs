@@ -98,15 +98,10 @@ impl Trial<'_> {
     async fn warm_up(&self) -> Result<Option<Timing>> {
         let users = self.site.workload.users;
         let tally = self.receiver.expect(self.site.audience(Manner::Prompt));
-        Load::Count(users)
-            .publish(Lane::open(self.site, Way::Single, SPREAD.connections).await?, &tally)
-            .await;
+        Load::Count(users).publish(Lane::open(self.site, Way::Single, SPREAD.connections).await?, &tally).await;
         tally.drained(self.patience).await;
         let Counts { accepted, shed, errors, missing, .. } = tally.counts();
-        ensure!(
-            accepted == u64::from(users),
-            "the warm-up had {shed} events shed, and these errors: {errors:?}"
-        );
+        ensure!(accepted == u64::from(users), "the warm-up had {shed} events shed, and these errors: {errors:?}");
         ensure!(
             missing == 0,
             "{missing} messages of the warm-up never arrived; the target must be allowed to reach the receiver, \
@@ -149,11 +144,8 @@ impl Trial<'_> {
             () = follow(workload, &tally, &meter, &mut timeline), if workload.plan == Plan::Overload => {}
         }
         let mut run = Run { timeline, ..conclude(&tally, meter).await? };
-        if let (Some(before), Some(after), 1..) =
-            (wal_before, self.wal_bytes().await?, run.counts.delivered)
-        {
-            run.figures
-                .insert("WAL bytes for a delivery", (after - before) / run.counts.delivered as f64);
+        if let (Some(before), Some(after), 1..) = (wal_before, self.wal_bytes().await?, run.counts.delivered) {
+            run.figures.insert("WAL bytes for a delivery", (after - before) / run.counts.delivered as f64);
         }
         Ok(run)
     }
@@ -161,9 +153,7 @@ impl Trial<'_> {
     /// Publishes by batch, without waiting for the messages.
     async fn pile_up(&self, audience: Audience, events: u32) -> Result<OpenTally> {
         let tally = self.receiver.expect(audience);
-        Load::Count(events)
-            .publish(Lane::open(self.site, BATCH.way, BATCH.connections).await?, &tally)
-            .await;
+        Load::Count(events).publish(Lane::open(self.site, BATCH.way, BATCH.connections).await?, &tally).await;
         Ok(tally)
     }
 
@@ -188,19 +178,13 @@ impl Trial<'_> {
         port.open(None)?;
         waiting.drained(self.patience.max(RETURN_PATIENCE)).await;
         let mut run = conclude(&waiting, meter).await?;
-        run.figures.insert(
-            "events/s accepted into the backlog",
-            run.counts.accepted as f64 / fill_seconds,
-        );
+        run.figures.insert("events/s accepted into the backlog", run.counts.accepted as f64 / fill_seconds);
         if let Some(drain) = run.timing {
             let first_to_99_percent = (drain.p99_ms - drain.min_ms) / 1e3;
             run.figures.extend([
                 ("seconds from the return to the first arrival", drain.min_ms / 1e3),
                 ("seconds from the return to the last arrival", drain.seconds),
-                (
-                    "deliveries/s draining the first 99%",
-                    run.counts.delivered as f64 * 0.99 / first_to_99_percent,
-                ),
+                ("deliveries/s draining the first 99%", run.counts.delivered as f64 * 0.99 / first_to_99_percent),
             ]);
         }
         run.counts += &healthy.counts;
@@ -216,10 +200,8 @@ impl Trial<'_> {
         self.settle().await?;
 
         let mut connection = target.api().connection();
-        let channels: Value =
-            serde_json::from_slice(&connection.call(Setline::list_channels(name, 0)).await?)?;
-        let channel =
-            channels["data"][0]["id"].as_str().context("the user's channel is not listed")?;
+        let channels: Value = serde_json::from_slice(&connection.call(Setline::list_channels(name, 0)).await?)?;
+        let channel = channels["data"][0]["id"].as_str().context("the user's channel is not listed")?;
         let meter = self.meter()?;
         tally.expect_again();
         // The channel is new, so this takes in all of its history, whatever the target's clock says.
@@ -231,8 +213,7 @@ impl Trial<'_> {
     async fn create(&self) -> Result<Run> {
         let meter = self.meter()?;
         let seconds = self.site.create_channels(self.receiver).await?.as_secs_f64();
-        let figures =
-            [("channels created a second", f64::from(self.site.workload.users) / seconds)].into();
+        let figures = [("channels created a second", f64::from(self.site.workload.users) / seconds)].into();
         Ok(Run { figures, processes: meter.finish()?, ..Run::default() })
     }
 
@@ -245,12 +226,7 @@ impl Trial<'_> {
 
 async fn conclude(tally: &Tally, meter: Meter) -> Result<Run> {
     sleep(LINGER).await;
-    Ok(Run {
-        processes: meter.finish()?,
-        counts: tally.counts(),
-        timing: tally.timing(),
-        ..Run::default()
-    })
+    Ok(Run { processes: meter.finish()?, counts: tally.counts(), timing: tally.timing(), ..Run::default() })
 }
 
 /// Records moments until it is dropped.

@@ -136,8 +136,7 @@ impl Workload {
 
     /// Whether a run leaves the channels as it found them, so that the next can use them too.
     pub fn leaves_no_trace(&self) -> bool {
-        matches!(self.plan, Plan::Flow | Plan::Idle | Plan::Broadcast)
-            && !matches!(self.manner, Manner::HangEvery(_))
+        matches!(self.plan, Plan::Flow | Plan::Idle | Plan::Broadcast) && !matches!(self.manner, Manner::HangEvery(_))
     }
 
     fn adjusted(mut self, options: &Options) -> Self {
@@ -155,8 +154,7 @@ impl Workload {
 
 /// The workloads that were asked for, each after the one that it is compared with.
 pub fn select(options: &Options) -> Result<Vec<Workload>> {
-    let mut asked: Vec<Workload> =
-        if options.workloads.is_empty() { USUAL.to_vec() } else { Vec::new() };
+    let mut asked: Vec<Workload> = if options.workloads.is_empty() { USUAL.to_vec() } else { Vec::new() };
     for name in options.workloads.iter().flat_map(|names| names.split(',')).map(str::trim) {
         if name.eq_ignore_ascii_case("all") {
             asked.extend(all());
@@ -166,8 +164,7 @@ pub fn select(options: &Options) -> Result<Vec<Workload>> {
     }
     let mut chosen: Vec<Workload> = Vec::new();
     for workload in asked {
-        let peer_baseline =
-            (options.svix.is_some() && workload.stands_for_spread()).then_some(SPREAD.name);
+        let peer_baseline = (options.svix.is_some() && workload.stands_for_spread()).then_some(SPREAD.name);
         for name in workload.control.or(peer_baseline).into_iter().chain([workload.name]) {
             if chosen.iter().all(|earlier| earlier.name != name) {
                 chosen.push(named(name)?.adjusted(options));
@@ -179,9 +176,7 @@ pub fn select(options: &Options) -> Result<Vec<Workload>> {
 
 pub fn help() -> String {
     let mut text = String::new();
-    for (heading, workloads) in
-        [("Workloads run by default", USUAL), ("Further workloads", FURTHER)]
-    {
+    for (heading, workloads) in [("Workloads run by default", USUAL), ("Further workloads", FURTHER)] {
         let _ = writeln!(text, "{heading}:");
         for workload in workloads {
             let _ = writeln!(text, "  {:<12}{}", workload.name, workload.about);
@@ -213,8 +208,7 @@ mod tests {
 
     #[test]
     fn a_control_runs_once_and_first() {
-        let names: Vec<&str> =
-            selected("Noisy backlog,calm").unwrap().iter().map(|workload| workload.name).collect();
+        let names: Vec<&str> = selected("Noisy backlog,calm").unwrap().iter().map(|workload| workload.name).collect();
         assert_eq!(names, ["calm", "noisy", "backlog"]);
     }
 
@@ -225,11 +219,8 @@ mod tests {
 
     #[test]
     fn a_rate_leaves_closed_loops_alone() {
-        let rates: Vec<_> = selected("spread latency --rate 50")
-            .unwrap()
-            .iter()
-            .map(|workload| workload.rate)
-            .collect();
+        let rates: Vec<_> =
+            selected("spread latency --rate 50").unwrap().iter().map(|workload| workload.rate).collect();
         assert_eq!(rates, [None, Some(50)]);
     }
 

@@ -10,9 +10,7 @@ use cel::{
     common::{
         ast::operators,
         functions::Function,
-        types::{
-            CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelString, CelUInt, DYN_TYPE,
-        },
+        types::{CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelString, CelUInt, DYN_TYPE},
         value::{CowVal, Val},
     },
 };
@@ -86,10 +84,7 @@ impl Pattern {
             .dfa_size_limit(MAX_PATTERN_BYTES)
             .build()
             .map_err(unusable)?;
-        Ok(Self {
-            regex,
-            cost_per_byte: NFA::new(source).map_err(unusable)?.states().len().div_ceil(4),
-        })
+        Ok(Self { regex, cost_per_byte: NFA::new(source).map_err(unusable)?.states().len().div_ceil(4) })
     }
 }
 
@@ -102,10 +97,7 @@ fn unusable(error: impl ToString) -> RuleError {
 }
 
 fn matches<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let text = args[0]
-        .downcast_ref::<CelString>()
-        .ok_or_else(|| unsupported(MATCHES, &args[..1]))?
-        .inner();
+    let text = args[0].downcast_ref::<CelString>().ok_or_else(|| unsupported(MATCHES, &args[..1]))?.inner();
     PATTERNS.with_borrow(|patterns| {
         let pattern = &patterns[constant(&*args[1])];
         spend(text.len() * pattern.cost_per_byte).ok_or(ExecutionError::Interrupted)?;
@@ -124,10 +116,7 @@ fn member<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
 }
 
 /// Hands back the first argument once it is paid for.
-fn charged<'b, 'v>(
-    mut args: Vec<CowVal<'b, 'v>>,
-    pay: fn(&[CowVal<'b, 'v>]) -> Option<()>,
-) -> Outcome<'b, 'v> {
+fn charged<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>, pay: fn(&[CowVal<'b, 'v>]) -> Option<()>) -> Outcome<'b, 'v> {
     pay(&args).ok_or(ExecutionError::Interrupted)?;
     Ok(args.swap_remove(0))
 }
@@ -137,9 +126,7 @@ fn weigh(value: &dyn Val) -> Option<()> {
     if let Some(list) = value.downcast_ref::<CelList>() {
         list.inner().iter().try_for_each(|item| weigh(&**item))?;
     } else if let Some(map) = value.downcast_ref::<CelMap>() {
-        map.inner()
-            .iter()
-            .try_for_each(|(key, item)| weigh(key.inner()).and_then(|()| weigh(&**item)))?;
+        map.inner().iter().try_for_each(|(key, item)| weigh(key.inner()).and_then(|()| weigh(&**item)))?;
     }
     Some(())
 }
@@ -154,15 +141,13 @@ fn item_count(value: &dyn Val) -> usize {
 }
 
 fn constant(value: &dyn Val) -> usize {
-    *value.downcast_ref::<CelInt>().expect("preparing a filter puts an integer here").inner()
-        as usize
+    *value.downcast_ref::<CelInt>().expect("preparing a filter puts an integer here").inner() as usize
 }
 
 fn calculate<'b, 'v>(operator: &str, args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let (left, right) = (&*args[0], &*args[1]);
     let promoted = as_double(left).zip(as_double(right)).filter(|(dividend, divisor)| {
-        let inexact =
-            operator == operators::DIVIDE && (dividend.inner() % divisor.inner()).abs() > 0.0;
+        let inexact = operator == operators::DIVIDE && (dividend.inner() % divisor.inner()).abs() > 0.0;
         inexact || left.get_type() != right.get_type()
     });
     let (left, right): (&(dyn Val + 'v), &(dyn Val + 'v)) = match &promoted {
@@ -186,8 +171,5 @@ fn as_double(value: &dyn Val) -> Option<CelDouble> {
 }
 
 fn unsupported(function: &str, args: &[CowVal<'_, '_>]) -> ExecutionError {
-    ExecutionError::no_such_overload(
-        function,
-        args.iter().map(|arg| arg.get_type().name().to_owned()).collect(),
-    )
+    ExecutionError::no_such_overload(function, args.iter().map(|arg| arg.get_type().name().to_owned()).collect())
 }

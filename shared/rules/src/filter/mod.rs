@@ -7,8 +7,7 @@ mod subject;
 use std::{sync::Arc, time::Duration};
 
 use cel::{
-    Context, Deadline, ExecutionError, IdedExpr, ParseErrors, Value, common::types::CelBool,
-    parser::PrattParser,
+    Context, Deadline, ExecutionError, IdedExpr, ParseErrors, Value, common::types::CelBool, parser::PrattParser,
 };
 
 use self::functions::Pattern;
@@ -30,8 +29,7 @@ pub struct Filter {
 impl Filter {
     pub fn compile(source: &str) -> Result<Filter, RuleError> {
         check_source("filter", source, MAX_SOURCE_BYTES)?;
-        let parser =
-            PrattParser::new().max_recursion_depth(MAX_NESTING).enable_ident_escape_syntax(true);
+        let parser = PrattParser::new().max_recursion_depth(MAX_NESTING).enable_ident_escape_syntax(true);
         let mut expression = parser.parse(source).map_err(syntax_error)?;
         let patterns = prepare::prepare(&mut expression)?.into();
         Ok(Filter { source: source.into(), expression, patterns })
@@ -48,37 +46,45 @@ impl Filter {
             let verdict = result.downcast_ref::<CelBool>().map(|verdict| *verdict.inner());
             verdict.ok_or_else(|| {
                 let found = result.get_type().name();
-                RuleError::new(format!("the result is of type {found}, not true or false; compare it, or test for a key with has(...)"))
+                RuleError::new(format!(
+                    "the result is of type {found}, not true or false; compare it, or test for a key with has(...)"
+                ))
             })
         })
     }
 
     /// The engine's own messages quote values, so they are not passed on.
     fn explain(&self, error: ExecutionError) -> RuleError {
-        const GUARD: &str =
-            "test for it first with has(...), as in has(payload.a) && payload.a > 1";
+        const GUARD: &str = "test for it first with has(...), as in has(payload.a) && payload.a > 1";
         RuleError::new(match error {
-            ExecutionError::NoSuchKey(key) if self.source.contains(key.as_str()) => format!("the key `{key}` is missing; {GUARD}"),
+            ExecutionError::NoSuchKey(key) if self.source.contains(key.as_str()) => {
+                format!("the key `{key}` is missing; {GUARD}")
+            }
             ExecutionError::NoSuchKey(_) => format!("a key is missing; {GUARD}"),
             ExecutionError::NoSuchOverload(call) => {
                 let (name, types) = (call.function().trim_matches(['_', '@']), call.argument_types().join(" and "));
-                format!("`{name}` does not work on {types}; if a value may be absent or null, test it with has(...) or != null")
+                format!(
+                    "`{name}` does not work on {types}; if a value may be absent or null, test it with has(...) or != null"
+                )
             }
-            ExecutionError::FunctionError { function, .. } => format!("`{function}` could not use the value that it was given"),
+            ExecutionError::FunctionError { function, .. } => {
+                format!("`{function}` could not use the value that it was given")
+            }
             ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".into(),
             ExecutionError::Overflow(..) => "a number is out of range".into(),
             ExecutionError::IndexOutOfBounds(_) => "a list index is out of range; test size(...) first".into(),
             ExecutionError::Interrupted => return budget::exhausted(),
-            _ => "a value has the wrong type for what is done with it; test it first with has(...), != null or type(...)".into(),
+            _ => {
+                "a value has the wrong type for what is done with it; test it first with has(...), != null or type(...)"
+                    .into()
+            }
         })
     }
 }
 
 fn syntax_error(errors: ParseErrors) -> RuleError {
     match errors.errors.first() {
-        Some(error) => {
-            RuleError::new(format!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg))
-        }
+        Some(error) => RuleError::new(format!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg)),
         None => RuleError::new(errors),
     }
 }

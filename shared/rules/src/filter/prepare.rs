@@ -18,8 +18,7 @@ use super::{
 use crate::{RuleError, budget::STEP};
 
 const MAX_PATTERNS: usize = 8;
-const TYPES: &[&str] =
-    &["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"];
+const TYPES: &[&str] = &["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"];
 const FUNCTIONS: &[&str] = &[
     "size",
     "contains",
@@ -83,9 +82,7 @@ impl Walk {
         self.depth += levels;
         self.cost += STEP;
         if self.depth > MAX_NESTING {
-            return Err(RuleError::new(format!(
-                "the filter nests more than {MAX_NESTING} levels deep"
-            )));
+            return Err(RuleError::new(format!("the filter nests more than {MAX_NESTING} levels deep")));
         }
         match &mut node.expr {
             Expr::Ident(name) => self.check_variable(name)?,
@@ -98,9 +95,7 @@ impl Walk {
             }
             Expr::Call(call) => self.visit_call(call)?,
             Expr::Comprehension(each) => self.visit_loop(each)?,
-            Expr::List(list) => {
-                list.elements.iter_mut().try_for_each(|element| self.visit(element, Some(READ)))?
-            }
+            Expr::List(list) => list.elements.iter_mut().try_for_each(|element| self.visit(element, Some(READ)))?,
             Expr::Map(map) => {
                 for entry in &mut map.entries {
                     if let EntryExpr::MapEntry(entry) = &mut entry.expr {
@@ -121,16 +116,14 @@ impl Walk {
     }
 
     fn check_variable(&self, name: &str) -> Result<(), RuleError> {
-        let known = VARIABLES.contains(&name)
-            || TYPES.contains(&name)
-            || self.locals.iter().any(|local| local == name);
+        let known = VARIABLES.contains(&name) || TYPES.contains(&name) || self.locals.iter().any(|local| local == name);
         if known { Ok(()) } else { Err(RuleError::unknown("variable", name, VARIABLES)) }
     }
 
     fn visit_call(&mut self, call: &mut CallExpr) -> Result<(), RuleError> {
         let name = call.func_name.as_str();
-        let is_operator = name.contains(['@', '!', '-'])
-            || (name.starts_with('_') && !name.contains(char::is_alphanumeric));
+        let is_operator =
+            name.contains(['@', '!', '-']) || (name.starts_with('_') && !name.contains(char::is_alphanumeric));
         if !is_operator && !FUNCTIONS.contains(&name) {
             return Err(RuleError::unknown("function", name, FUNCTIONS));
         }
@@ -147,9 +140,7 @@ impl Walk {
             self.compile_pattern(call)?;
         } else if name == operators::IN {
             call.func_name = MEMBER.into();
-        } else if ARITHMETIC.iter().any(|(operator, _)| *operator == name)
-            && !call.args.iter().any(is_accumulator)
-        {
+        } else if ARITHMETIC.iter().any(|(operator, _)| *operator == name) && !call.args.iter().any(is_accumulator) {
             call.func_name.insert(0, '@');
         }
         Ok(())
@@ -157,17 +148,11 @@ impl Walk {
 
     fn compile_pattern(&mut self, call: &mut CallExpr) -> Result<(), RuleError> {
         call.args.splice(..0, call.target.take().map(|target| *target));
-        let [_, IdedExpr { expr: Expr::Literal(LiteralValue::String(pattern)), .. }] =
-            call.args.as_slice()
-        else {
-            return Err(RuleError::new(
-                "matches needs a pattern in quotes, as in payload.name.matches('^a')",
-            ));
+        let [_, IdedExpr { expr: Expr::Literal(LiteralValue::String(pattern)), .. }] = call.args.as_slice() else {
+            return Err(RuleError::new("matches needs a pattern in quotes, as in payload.name.matches('^a')"));
         };
         if self.patterns.len() == MAX_PATTERNS {
-            return Err(RuleError::new(format!(
-                "a filter may hold at most {MAX_PATTERNS} patterns"
-            )));
+            return Err(RuleError::new(format!("a filter may hold at most {MAX_PATTERNS} patterns")));
         }
         self.patterns.push(Pattern::compile(pattern.inner())?);
         call.args[1] = integer(self.patterns.len() - 1);

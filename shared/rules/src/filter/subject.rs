@@ -4,10 +4,7 @@ use std::{collections::HashMap, sync::OnceLock};
 
 use cel::{
     common::{
-        types::{
-            CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString,
-            CelUInt,
-        },
+        types::{CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt},
         value::{CowVal, Val},
     },
     context::VariableResolver,
@@ -46,14 +43,12 @@ impl VariableResolver for Subject<'_> {
         match variable {
             "type" | "eventType" => Some(CowVal::owned(CelString::from(self.facts.event_type))),
             "tags" => {
-                let convert =
-                    || self.facts.tags.iter().cloned().map(string).collect::<Vec<_>>().into();
+                let convert = || self.facts.tags.iter().cloned().map(string).collect::<Vec<_>>().into();
                 Some(CowVal::Borrowed(self.tags.get_or_init(convert)))
             }
             "payload" | "data" => {
                 // With no payload every key is missing, so that `has(payload.a)` is false.
-                let parse =
-                    || Ok(convert(Document::index(self.facts.payload.unwrap_or("{}"))?.root(), 0));
+                let parse = || Ok(convert(Document::index(self.facts.payload.unwrap_or("{}"))?.root(), 0));
                 Some(CowVal::Borrowed(self.payload.get_or_init(parse).as_deref().ok()?))
             }
             _ => None,
@@ -68,9 +63,7 @@ fn string(text: String) -> Box<dyn Val> {
 fn convert(node: Node<'_>, depth: usize) -> Box<dyn Val> {
     let inner = |child| convert(child, depth + 1);
     match node.kind() {
-        Kind::Array | Kind::Object if depth == OPAQUE_DEPTH => {
-            Box::new(CelBytes::from(node.raw().as_bytes().to_vec()))
-        }
+        Kind::Array | Kind::Object if depth == OPAQUE_DEPTH => Box::new(CelBytes::from(node.raw().as_bytes().to_vec())),
         Kind::Null => Box::new(CelNull),
         Kind::Bool(value) => Box::new(CelBool::from(value)),
         Kind::Integer(value) => match (i64::try_from(value), u64::try_from(value)) {
@@ -86,9 +79,7 @@ fn convert(node: Node<'_>, depth: usize) -> Box<dyn Val> {
         Kind::String(text) => string(text.into_owned()),
         Kind::Array => Box::new(CelList::from(node.children().map(inner).collect::<Vec<_>>())),
         Kind::Object => {
-            let members = node
-                .members()
-                .map(|(key, value)| (CelMapKey::from(key.into_owned()), inner(value)));
+            let members = node.members().map(|(key, value)| (CelMapKey::from(key.into_owned()), inner(value)));
             Box::new(CelMap::from(members.collect::<HashMap<_, _>>()))
         }
     }

@@ -46,17 +46,10 @@ pub fn add_tolls(schema: &mut Value) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(add_tolls),
         Value::Object(members) => {
-            let subschemas = members
-                .iter_mut()
-                .filter(|(keyword, _)| !matches!(keyword.as_str(), "const" | "enum"));
+            let subschemas = members.iter_mut().filter(|(keyword, _)| !matches!(keyword.as_str(), "const" | "enum"));
             subschemas.for_each(|(_, member)| add_tolls(member));
             let branches = |keyword| members.get(keyword).and_then(Value::as_array);
-            if ["anyOf", "oneOf", "allOf"]
-                .into_iter()
-                .filter_map(branches)
-                .flatten()
-                .any(Value::is_object)
-            {
+            if ["anyOf", "oneOf", "allOf"].into_iter().filter_map(branches).flatten().any(Value::is_object) {
                 members.insert(TOLL.into(), true.into());
             }
         }
@@ -70,16 +63,11 @@ pub fn first_mismatch(validator: &Validator, payload: &Value) -> Result<(), Rule
         if !cause.is::<Toll>() {
             resume_unwind(cause);
         }
-        Err(RuleError::new(
-            "the payload does not fit the schema, which has too many branches to say where",
-        ))
+        Err(RuleError::new("the payload does not fit the schema, which has too many branches to say where"))
     })
 }
 
 fn mismatch(error: ValidationError<'_>) -> RuleError {
     let (place, rule) = (error.instance_path(), error.kind().keyword());
-    RuleError::new(format!(
-        "payload{place} breaks the schema's `{rule}` rule: {}",
-        error.masked_with("the value")
-    ))
+    RuleError::new(format!("payload{place} breaks the schema's `{rule}` rule: {}", error.masked_with("the value")))
 }

@@ -42,8 +42,8 @@ struct Shape {
 impl Schema {
     pub fn compile(json: &str) -> Result<Schema, RuleError> {
         check_source("schema", json, MAX_SOURCE_BYTES)?;
-        let mut schema: Value = serde_json::from_str(json)
-            .map_err(|error| RuleError::new(format!("the schema is not JSON: {error}")))?;
+        let mut schema: Value =
+            serde_json::from_str(json).map_err(|error| RuleError::new(format!("the schema is not JSON: {error}")))?;
         let mut shape = Shape::default();
         shape.measure(&schema, 1);
         if shape.objects > MAX_OBJECTS || shape.patterns > MAX_PATTERNS {
@@ -77,9 +77,7 @@ impl Schema {
         match self.shape.most_levels(document.depth) {
             ..=INLINE_LEVELS => check(),
             levels @ ..=MAX_LEVELS => on_own_stack(levels * CHECK_FRAME_BYTES, check),
-            _ => Err(RuleError::new(
-                "the payload nests too deeply for a schema with this many references",
-            )),
+            _ => Err(RuleError::new("the payload nests too deeply for a schema with this many references")),
         }
     }
 }
@@ -93,13 +91,9 @@ impl Shape {
                 self.objects += 1;
                 for (keyword, member) in members {
                     match (keyword.as_str(), member) {
-                        ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(_)) => {
-                            self.references += 1
-                        }
+                        ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(_)) => self.references += 1,
                         ("pattern", Value::String(_)) => self.patterns += 1,
-                        ("patternProperties", Value::Object(patterns)) => {
-                            self.patterns += patterns.len()
-                        }
+                        ("patternProperties", Value::Object(patterns)) => self.patterns += patterns.len(),
                         _ => {}
                     }
                     self.measure(member, depth + 1);
@@ -118,16 +112,10 @@ impl Shape {
     }
 }
 
-fn on_own_stack<T: Send>(
-    bytes: usize,
-    work: impl FnOnce() -> Result<T, RuleError> + Send,
-) -> Result<T, RuleError> {
+fn on_own_stack<T: Send>(bytes: usize, work: impl FnOnce() -> Result<T, RuleError> + Send) -> Result<T, RuleError> {
     thread::scope(|scope| {
-        let worker =
-            thread::Builder::new().stack_size(BASE_STACK_BYTES + bytes).spawn_scoped(scope, work);
-        let finished = worker
-            .map_err(|error| RuleError::new(format!("the schema could not be run: {error}")))?
-            .join();
+        let worker = thread::Builder::new().stack_size(BASE_STACK_BYTES + bytes).spawn_scoped(scope, work);
+        let finished = worker.map_err(|error| RuleError::new(format!("the schema could not be run: {error}")))?.join();
         finished.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
@@ -136,8 +124,9 @@ fn to_value(node: Node<'_>) -> Value {
     match node.kind() {
         Kind::Null => Value::Null,
         Kind::Bool(value) => value.into(),
-        Kind::Integer(value) => serde_json::Number::from_i128(value)
-            .map_or_else(|| (value as f64).into(), Value::Number),
+        Kind::Integer(value) => {
+            serde_json::Number::from_i128(value).map_or_else(|| (value as f64).into(), Value::Number)
+        }
         Kind::Float(value) => value.clamp(f64::MIN, f64::MAX).into(),
         Kind::String(text) => text.into(),
         Kind::Array => node.children().map(to_value).collect(),
@@ -152,9 +141,7 @@ fn unusable(error: ValidationError<'_>) -> RuleError {
             format!("a schema can refer only to its own parts, never to a URL or a file: {error}")
         }
         ValidationErrorKind::Format { format } if format == "regex" => {
-            format!(
-                "the pattern at #{place} is not valid, is too large, or uses look-around or back-references"
-            )
+            format!("the pattern at #{place} is not valid, is too large, or uses look-around or back-references")
         }
         _ => format!("the schema is not valid at #{place}: {error}"),
     })

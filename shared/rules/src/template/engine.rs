@@ -49,16 +49,12 @@ fn pay(units: usize) -> Result<(), Error> {
 /// Charges for a value's full size. Fuel counts a list's slots but not what they hold.
 fn weigh(value: &Value, depth: usize) -> Result<(), Error> {
     if depth > MAX_VALUE_DEPTH {
-        return Err(RuleError::new(format!(
-            "a value nests more than {MAX_VALUE_DEPTH} levels deep"
-        ))
-        .into());
+        return Err(RuleError::new(format!("a value nests more than {MAX_VALUE_DEPTH} levels deep")).into());
     }
     if let Some(part) = value.downcast_object_ref::<Part>() {
         return pay(part.node().raw().len() + part.node().count() * STEP / 4);
     }
-    let text =
-        value.as_str().or_else(|| value.downcast_object_ref().map(|JsonText(text)| text.as_str()));
+    let text = value.as_str().or_else(|| value.downcast_object_ref().map(|JsonText(text)| text.as_str()));
     pay(STEP + text.map_or(0, str::len))?;
     if matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
         for item in value.try_iter()? {
@@ -93,8 +89,7 @@ fn range(lower: isize, upper: Option<isize>, step: Option<isize>) -> Result<Valu
 
 /// Unlike Jinja's it replaces null too, which is how JSON says that there is nothing.
 fn default(value: Value, other: Option<Value>, if_false: Option<bool>) -> Value {
-    let missing =
-        value.is_undefined() || value.is_none() || (if_false == Some(true) && !value.is_true());
+    let missing = value.is_undefined() || value.is_none() || (if_false == Some(true) && !value.is_true());
     if missing { other.unwrap_or_else(|| Value::from(())) } else { value }
 }
 

@@ -63,11 +63,9 @@ impl Template {
         check_source("template", source, MAX_SOURCE_BYTES)?;
         let mut environment = engine::ENVIRONMENT.clone();
         environment.add_template_owned(NAME, prepare::prepare(source)?).map_err(syntax_error)?;
-        let used =
-            environment.get_template(NAME).map_err(syntax_error)?.undeclared_variables(false);
-        let is_known = |name: &str| {
-            VARIABLES.contains(&name) || environment.globals().any(|(global, _)| global == name)
-        };
+        let used = environment.get_template(NAME).map_err(syntax_error)?.undeclared_variables(false);
+        let is_known =
+            |name: &str| VARIABLES.contains(&name) || environment.globals().any(|(global, _)| global == name);
         if let Some(unknown) = used.iter().filter(|name| !is_known(name)).min() {
             return Err(RuleError::unknown("variable", unknown, VARIABLES));
         }
@@ -77,16 +75,9 @@ impl Template {
 
     pub fn render(&self, input: &TemplateInput) -> Result<String, RuleError> {
         budget::within(BUDGET, || {
-            let uses_payload =
-                self.variables.iter().any(|name| matches!(*name, "data" | "payload"));
-            let payload = input
-                .facts
-                .payload
-                .filter(|_| uses_payload)
-                .map_or(Ok(Value::from(())), payload::parse)?;
-            let context = Value::from_pairs(
-                self.variables.iter().map(|name| (*name, input.variable(name, &payload))),
-            );
+            let uses_payload = self.variables.iter().any(|name| matches!(*name, "data" | "payload"));
+            let payload = input.facts.payload.filter(|_| uses_payload).map_or(Ok(Value::from(())), payload::parse)?;
+            let context = Value::from_pairs(self.variables.iter().map(|name| (*name, input.variable(name, &payload))));
             let mut output = Output::new(self.escape);
             let rendered = self
                 .environment
@@ -116,9 +107,7 @@ impl TemplateInput<'_> {
 }
 
 fn on_line(line: Option<usize>, problem: impl std::fmt::Display) -> RuleError {
-    RuleError::new(
-        line.map_or_else(|| problem.to_string(), |line| format!("line {line}: {problem}")),
-    )
+    RuleError::new(line.map_or_else(|| problem.to_string(), |line| format!("line {line}: {problem}")))
 }
 
 fn syntax_error(error: minijinja::Error) -> RuleError {

@@ -74,9 +74,7 @@ pub fn write_json(value: &Value, json: &mut String) -> Result<(), Error> {
         ValueKind::Undefined => return Err(super::undefined("a value").into()),
         ValueKind::None => json.push_str("null"),
         ValueKind::Bool => json.push_str(if value.is_true() { "true" } else { "false" }),
-        ValueKind::Number
-            if f64::try_from(value.clone()).is_ok_and(|number| !number.is_finite()) =>
-        {
+        ValueKind::Number if f64::try_from(value.clone()).is_ok_and(|number| !number.is_finite()) => {
             return Err(RuleError::new("a calculation gave no finite number").into());
         }
         ValueKind::Number => json.push_str(&value.to_string()),
@@ -128,9 +126,8 @@ impl Output {
 
     pub fn finish(self) -> Result<String, RuleError> {
         if matches!(self.escape, Escape::Json) {
-            serde_json::from_str::<IgnoredAny>(&self.text).map_err(|error| {
-                RuleError::new(format!("the output is not valid JSON: {error} of the output"))
-            })?;
+            serde_json::from_str::<IgnoredAny>(&self.text)
+                .map_err(|error| RuleError::new(format!("the output is not valid JSON: {error} of the output")))?;
         }
         Ok(self.text)
     }
@@ -141,9 +138,9 @@ impl Output {
                 self.place = text.bytes().fold(self.place, Place::after);
                 self.push(text)
             }
-            (Escape::Plain, ..)
-            | (_, Piece::Literal, _)
-            | (Escape::Json, Piece::Json, Place::Outside) => self.push(text),
+            (Escape::Plain, ..) | (_, Piece::Literal, _) | (Escape::Json, Piece::Json, Place::Outside) => {
+                self.push(text)
+            }
             (Escape::With(escape), ..) => self.push(&escape(text)),
             (_, Piece::Null, Place::Outside) => self.push("null"),
             (_, _, Place::Outside) => self.push(&quote(text)),
@@ -159,9 +156,7 @@ impl Output {
 
     fn push(&mut self, text: &str) -> Result<(), RuleError> {
         if self.text.len() + text.len() > MAX_OUTPUT_BYTES {
-            return Err(RuleError::new(format!(
-                "the output is longer than {MAX_OUTPUT_BYTES} bytes"
-            )));
+            return Err(RuleError::new(format!("the output is longer than {MAX_OUTPUT_BYTES} bytes")));
         }
         self.text.push_str(text);
         Ok(())

@@ -39,9 +39,7 @@ fn value_at(document: &Arc<Document<'static>>, index: usize) -> Option<Value> {
         Kind::String(text) => return Some(Value::from(&*text)),
         Kind::Float(_) => (ObjectRepr::Plain, Vec::new()),
         Kind::Array => (ObjectRepr::Seq, node.children().map(|item| item.index).collect()),
-        Kind::Object => {
-            (ObjectRepr::Map, node.children().step_by(2).map(|key| key.index).collect())
-        }
+        Kind::Object => (ObjectRepr::Map, node.children().step_by(2).map(|key| key.index).collect()),
     };
     spend(size_of_val(entries.as_slice()))?;
     Some(Value::from_object(Part { document: document.clone(), index, repr, entries }))
@@ -96,15 +94,10 @@ impl Object for Part {
             ObjectRepr::Seq => Enumerator::Seq(self.entries.len()),
             ObjectRepr::Map => {
                 let part = self.clone();
-                Enumerator::RevKeyValueIter(Box::new((0..self.entries.len()).map(
-                    move |position| {
-                        let at = |offset| {
-                            value_at(&part.document, part.entries[position] + offset)
-                                .unwrap_or_default()
-                        };
-                        (at(0), at(1))
-                    },
-                )))
+                Enumerator::RevKeyValueIter(Box::new((0..self.entries.len()).map(move |position| {
+                    let at = |offset| value_at(&part.document, part.entries[position] + offset).unwrap_or_default();
+                    (at(0), at(1))
+                })))
             }
             _ => Enumerator::NonEnumerable,
         }

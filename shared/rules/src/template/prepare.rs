@@ -91,9 +91,7 @@ impl Walk<'_> {
             match token {
                 Token::VariableStart | Token::BlockStart => in_tag = 0,
                 Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => brackets += 1,
-                Token::ParenClose | Token::BracketClose | Token::BraceClose => {
-                    brackets = brackets.saturating_sub(1)
-                }
+                Token::ParenClose | Token::BracketClose | Token::BraceClose => brackets = brackets.saturating_sub(1),
                 Token::Ident("elif") => elifs += 1,
                 Token::Mul => self.factor_ends(span.start_offset),
                 Token::TemplateData(_) => in_tag = 0,
@@ -114,9 +112,7 @@ impl Walk<'_> {
     fn nested(&mut self, visit: impl FnOnce(&mut Self) -> Checked) -> Checked {
         self.depth += 1;
         if self.depth > MAX_NESTING {
-            return Err(RuleError::new(format!(
-                "the template nests more than {MAX_NESTING} levels deep"
-            )));
+            return Err(RuleError::new(format!("the template nests more than {MAX_NESTING} levels deep")));
         }
         visit(self)?;
         self.depth -= 1;
@@ -127,12 +123,7 @@ impl Walk<'_> {
     fn count_view(&mut self, span: Span) -> Checked {
         self.views += 1;
         if self.views > MAX_VIEWS {
-            return refuse(
-                span,
-                format!(
-                    "a template may slice, reverse, chain, zip or map at most {MAX_VIEWS} times"
-                ),
-            );
+            return refuse(span, format!("a template may slice, reverse, chain, zip or map at most {MAX_VIEWS} times"));
         }
         Ok(())
     }
@@ -161,23 +152,15 @@ impl Walk<'_> {
                 self.body(&with.body)
             }
             Stmt::Set(set) => self.expression(&set.expr, Use::Glance),
-            Stmt::SetBlock(set) => {
-                self.each(&set.filter, Use::Copy).and_then(|()| self.body(&set.body))
-            }
-            Stmt::FilterBlock(block) => {
-                self.expression(&block.filter, Use::Copy).and_then(|()| self.body(&block.body))
-            }
+            Stmt::SetBlock(set) => self.each(&set.filter, Use::Copy).and_then(|()| self.body(&set.body)),
+            Stmt::FilterBlock(block) => self.expression(&block.filter, Use::Copy).and_then(|()| self.body(&block.body)),
             _ => Err(RuleError::new(
                 "templates have if, for, set, with, filter and raw; not include, import, extends, block, macro, call, do, autoescape or recursive loops",
             )),
         }
     }
 
-    fn each<'e, 's: 'e>(
-        &mut self,
-        expressions: impl IntoIterator<Item = &'e Expr<'s>>,
-        usage: Use,
-    ) -> Checked {
+    fn each<'e, 's: 'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr<'s>>, usage: Use) -> Checked {
         expressions.into_iter().try_for_each(|expression| self.expression(expression, usage))
     }
 
@@ -192,9 +175,7 @@ impl Walk<'_> {
             _ if weighed_from.is_some() => self.edit(end..end, format!("|{WEIGH})")),
             (Expr::GetAttr(get), Use::Print) => {
                 let dot = end.saturating_sub(get.name.len() + 1);
-                if self.source.get(dot..end).and_then(|text| text.strip_prefix('.'))
-                    == Some(get.name)
-                {
+                if self.source.get(dot..end).and_then(|text| text.strip_prefix('.')) == Some(get.name) {
                     self.edit(dot..end, format!("|{PRINTED}('{}')", get.name));
                 }
             }
@@ -216,27 +197,23 @@ impl Walk<'_> {
         match expression {
             Expr::Var(_) | Expr::Const(_) => Ok(()),
             Expr::GetAttr(get) => self.expression(&get.expr, parent_use),
-            Expr::GetItem(get) => self
-                .expression(&get.expr, parent_use)
-                .and_then(|()| self.expression(&get.subscript_expr, Use::Copy)),
-            Expr::Slice(slice) => self.each(
-                [&slice.expr].into_iter().chain(&slice.start).chain(&slice.stop).chain(&slice.step),
-                Use::Copy,
-            ),
-            Expr::UnaryOp(unary) => self.expression(
-                &unary.expr,
-                if matches!(unary.op, UnaryOpKind::Not) { Use::Glance } else { Use::Copy },
-            ),
+            Expr::GetItem(get) => {
+                self.expression(&get.expr, parent_use).and_then(|()| self.expression(&get.subscript_expr, Use::Copy))
+            }
+            Expr::Slice(slice) => self
+                .each([&slice.expr].into_iter().chain(&slice.start).chain(&slice.stop).chain(&slice.step), Use::Copy),
+            Expr::UnaryOp(unary) => {
+                self.expression(&unary.expr, if matches!(unary.op, UnaryOpKind::Not) { Use::Glance } else { Use::Copy })
+            }
             Expr::BinOp(binary) => {
                 if matches!(binary.op, BinOpKind::Mul) {
                     self.factor_ends(binary.span().end_offset);
                 }
                 self.each([&binary.left, &binary.right], Use::Copy)
             }
-            Expr::Compare(compare) => self.each(
-                [&compare.expr].into_iter().chain(compare.ops.iter().map(|next| &next.expr)),
-                Use::Copy,
-            ),
+            Expr::Compare(compare) => {
+                self.each([&compare.expr].into_iter().chain(compare.ops.iter().map(|next| &next.expr)), Use::Copy)
+            }
             Expr::IfExpr(choice) => {
                 self.expression(&choice.test_expr, Use::Glance)?;
                 self.each([&choice.true_expr].into_iter().chain(&choice.false_expr), Use::Copy)
@@ -246,11 +223,7 @@ impl Walk<'_> {
                 check_exists("test", test.name, test.span())?;
                 self.expression(
                     &test.expr,
-                    if matches!(test.name, "defined" | "undefined" | "none") {
-                        Use::Glance
-                    } else {
-                        Use::Copy
-                    },
+                    if matches!(test.name, "defined" | "undefined" | "none") { Use::Glance } else { Use::Copy },
                 )?;
                 self.arguments(&test.args)
             }
@@ -266,10 +239,7 @@ impl Walk<'_> {
         let input_use = match (filter.name, filter.args.len()) {
             // Further arguments would be repeated for each item.
             ("map", 2..) => {
-                return refuse(
-                    span,
-                    "map takes one argument: a filter's name, or attribute='name'",
-                );
+                return refuse(span, "map takes one argument: a filter's name, or attribute='name'");
             }
             ("tojson", 1..) => return refuse(span, "tojson takes no arguments"),
             ("tojson", _) if usage == Use::Print => Use::Print,
@@ -281,12 +251,8 @@ impl Walk<'_> {
 
     fn call(&mut self, call: &Call, span: Span) -> Checked {
         match &call.expr {
-            Expr::Var(function) if matches!(function.id, "range" | "dict") => {
-                self.arguments(&call.args)
-            }
-            Expr::GetAttr(method)
-                if method.name == "cycle" && matches!(method.expr, Expr::Var(_)) =>
-            {
+            Expr::Var(function) if matches!(function.id, "range" | "dict") => self.arguments(&call.args),
+            Expr::GetAttr(method) if method.name == "cycle" && matches!(method.expr, Expr::Var(_)) => {
                 self.arguments(&call.args)
             }
             _ => refuse(

@@ -6,11 +6,7 @@ use crate::{AWKWARD, assert_fails, large_payload, nested, seeded};
 const INVOICE: &str = r#"{"amount": 150, "n": 5.0, "rate": 0.5, "who": {"name": "hunter2"}, "lines": [{"q": 1}, {"q": 3}], "at": "2026-01-02T03:04:05Z"}"#;
 
 fn run(source: &str, payload: Option<&str>) -> Result<bool, RuleError> {
-    Filter::compile(source)?.matches(&Subject::new(Facts {
-        event_type: "invoice.paid",
-        tags: &["eu".into()],
-        payload,
-    }))
+    Filter::compile(source)?.matches(&Subject::new(Facts { event_type: "invoice.paid", tags: &["eu".into()], payload }))
 }
 
 #[test]
@@ -30,10 +26,7 @@ fn everyday_filters_hold() {
         assert_eq!(run(source, Some(INVOICE)), Ok(true), "{source}");
         assert_eq!(run(&format!("!({source})"), Some(INVOICE)), Ok(false), "{source}");
     }
-    assert_eq!(
-        run("payload.big > 1e29 && payload.huge > 1e308 && payload.lone != ''", Some(AWKWARD)),
-        Ok(true)
-    );
+    assert_eq!(run("payload.big > 1e29 && payload.huge > 1e308 && payload.lone != ''", Some(AWKWARD)), Ok(true));
     assert_eq!(run("has(payload.a)", None), Ok(false));
 }
 
@@ -80,10 +73,7 @@ fn runaway_filters_are_stopped() {
         assert_fails(run(&source, Some(&payload)), "too much work");
     }
     assert_eq!(
-        run(
-            "payload.items.all(i, i < size(payload.items)) && !payload.text.contains('y')",
-            Some(&payload)
-        ),
+        run("payload.items.all(i, i < size(payload.items)) && !payload.text.contains('y')", Some(&payload)),
         Ok(true)
     );
 }
@@ -108,10 +98,7 @@ fn no_depth_overflows_the_stack() {
     ];
     for (open, close) in shapes {
         for depth in (1..34).chain([4000 / (open.len() + close.len())]) {
-            let outcome = run(
-                &format!("({}) == data || true", nested(open, "data", close, depth)),
-                Some(&payload),
-            );
+            let outcome = run(&format!("({}) == data || true", nested(open, "data", close, depth)), Some(&payload));
             assert_ne!(outcome, Ok(false));
         }
     }

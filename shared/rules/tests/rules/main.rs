@@ -5,15 +5,11 @@ mod template;
 use proptest::test_runner::{Config, RngSeed};
 
 /// Valid JSON that ordinary parsers refuse or alter.
-const AWKWARD: &str = r#"{"z": 1.10, "big": 123456789012345678901234567890, "huge": 1e999, "lone": "\ud800", "a": [ ]}"#;
+const AWKWARD: &str =
+    r#"{"z": 1.10, "big": 123456789012345678901234567890, "huge": 1e999, "lone": "\ud800", "a": [ ]}"#;
 
 fn seeded() -> Config {
-    Config {
-        rng_seed: RngSeed::Fixed(1),
-        cases: 128,
-        failure_persistence: None,
-        ..Config::default()
-    }
+    Config { rng_seed: RngSeed::Fixed(1), cases: 128, failure_persistence: None, ..Config::default() }
 }
 
 fn nested(open: &str, middle: &str, close: &str, depth: usize) -> String {
@@ -27,12 +23,8 @@ fn large_payload() -> String {
 
 #[track_caller]
 fn assert_fails<T>(outcome: Result<T, setline_rules::RuleError>, expected: &str) {
-    let error =
-        outcome.err().unwrap_or_else(|| panic!("expected an error with: {expected}")).to_string();
-    assert!(
-        error.contains(expected) && !error.contains("hunter2") && error.chars().count() <= 300,
-        "{error}"
-    );
+    let error = outcome.err().unwrap_or_else(|| panic!("expected an error with: {expected}")).to_string();
+    assert!(error.contains(expected) && !error.contains("hunter2") && error.chars().count() <= 300, "{error}");
 }
 
 #[test]
@@ -43,9 +35,7 @@ fn rules_can_be_shared_between_threads() {
     let template = Template::compile("{{ title }}", setline_rules::Escape::Plain).unwrap();
     let subject = Subject::new(Facts { event_type: "a", tags: &[], payload: Some(AWKWARD) });
     std::thread::scope(|scope| {
-        scope.spawn(|| {
-            assert_eq!((filter.matches(&subject), schema.check(None)), (Ok(true), Ok(())))
-        });
+        scope.spawn(|| assert_eq!((filter.matches(&subject), schema.check(None)), (Ok(true), Ok(()))));
         scope.spawn(|| assert_eq!(template.render(&template::input("Hi", "1")).unwrap(), "Hi"));
     });
 }

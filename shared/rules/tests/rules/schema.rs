@@ -14,15 +14,11 @@ fn a_mismatch_names_the_place_and_the_rule() {
         json!({"type": "object", "required": ["a"], "properties": {"a": {"items": {"enum": [1]}}, "big": {"type": "integer"}, "huge": {"minimum": 1}}}),
     );
     assert_eq!(schema.check(Some(AWKWARD)), Ok(()));
-    assert_fails(
-        schema.check(Some(r#"{"a": [1, "hunter2"]}"#)),
-        "payload/a/1 breaks the schema's `enum` rule",
-    );
+    assert_fails(schema.check(Some(r#"{"a": [1, "hunter2"]}"#)), "payload/a/1 breaks the schema's `enum` rule");
     assert_fails(schema.check(Some("{}")), r#""a" is a required property"#);
     assert_fails(schema.check(None), "`type`");
-    let draft4 = compile(
-        json!({"$schema": "http://json-schema.org/draft-04/schema#", "minimum": 1, "exclusiveMinimum": true}),
-    );
+    let draft4 =
+        compile(json!({"$schema": "http://json-schema.org/draft-04/schema#", "minimum": 1, "exclusiveMinimum": true}));
     assert_fails(draft4.check(Some("1")), "exclusiveMinimum");
 }
 
@@ -43,12 +39,8 @@ fn unusable_schemas_are_refused() {
 fn self_reference_does_not_overflow_the_stack() {
     assert_eq!(compile(json!({"$ref": "#"})).check(Some("1")), Ok(()));
     for (links, depth) in [(1, 30), (1, 256), (100, 128), (1200, 10)] {
-        let link = |n: usize| {
-            (
-                n.to_string(),
-                json!({"allOf": [{"$ref": format!("#/$defs/{}", n + 1)}], "minItems": 0}),
-            )
-        };
+        let link =
+            |n: usize| (n.to_string(), json!({"allOf": [{"$ref": format!("#/$defs/{}", n + 1)}], "minItems": 0}));
         let mut chain: Map<_, _> = (0..links).map(link).collect();
         chain.insert(links.to_string(), json!({"type": "array", "items": {"$ref": "#"}}));
         let schema = compile(json!({"$ref": "#/$defs/0", "$defs": chain}));
@@ -60,10 +52,7 @@ fn self_reference_does_not_overflow_the_stack() {
 #[test]
 fn branching_references_do_not_multiply_the_work() {
     let branch = json!({"type": "array", "items": {"$ref": "#"}});
-    assert_fails(
-        compile(json!({"anyOf": [branch, branch]})).check(Some(&nested("[", "1", "]", 128))),
-        "payload",
-    );
+    assert_fails(compile(json!({"anyOf": [branch, branch]})).check(Some(&nested("[", "1", "]", 128))), "payload");
 }
 
 fn any_json() -> impl Strategy<Value = Value> {

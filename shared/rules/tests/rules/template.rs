@@ -4,21 +4,11 @@ use setline_rules::{Escape, Facts, RuleError, Template, TemplateInput};
 
 use crate::{AWKWARD, assert_fails, large_payload, nested, seeded};
 
-const SLACK: Escape =
-    Escape::With(|text| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
+const SLACK: Escape = Escape::With(|text| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
 
 pub fn input<'a>(title: &'a str, payload: &'a str) -> TemplateInput<'a> {
     let facts = Facts { event_type: "invoice.paid", tags: &[], payload: Some(payload) };
-    TemplateInput {
-        facts,
-        id: "m1",
-        user: "acme",
-        created_at: "today",
-        title,
-        body: "",
-        url: None,
-        test: false,
-    }
+    TemplateInput { facts, id: "m1", user: "acme", created_at: "today", title, body: "", url: None, test: false }
 }
 
 fn render(source: &str, escape: Escape, payload: &str) -> Result<String, RuleError> {
@@ -33,18 +23,9 @@ fn everyday_templates_render() {
             "{{ id }} {{ event }} {{ workspaceId }} {{ createdAt }} {{ test }} {{ tags }}{{ url }}",
             "m1 invoice.paid acme today false []",
         ),
-        (
-            "{% if data.x %}a{% endif %}{{ data.x | default('b') }}{{ url | default('c') }}{{ 'd' if data.x }}",
-            "bc",
-        ),
-        (
-            "{% for l in data.a %}{{ l.n * (1 + loop.index) * 2 }}{{ ',' if not loop.last }}{% endfor %}",
-            "8,18",
-        ),
-        (
-            "{% for k, v in payload | items %}{{ k }}{% endfor %} {{ data.b }} {{ data.b + 1 }}",
-            "bas 10.50 11.5",
-        ),
+        ("{% if data.x %}a{% endif %}{{ data.x | default('b') }}{{ url | default('c') }}{{ 'd' if data.x }}", "bc"),
+        ("{% for l in data.a %}{{ l.n * (1 + loop.index) * 2 }}{{ ',' if not loop.last }}{% endfor %}", "8,18"),
+        ("{% for k, v in payload | items %}{{ k }}{% endfor %} {{ data.b }} {{ data.b + 1 }}", "bas 10.50 11.5"),
         (
             "{{ data.a | map(attribute='n') | sum }} {{ data.a[-1].n }} {{ data.a | length }} {{ (data).s ~ data['s'] * 2 }}",
             "5 3 2 xxx",
@@ -53,10 +34,7 @@ fn everyday_templates_render() {
             "{% set t = title | upper %}{{ t[1:3] }} {{ '%.2f' | format(data.b) }} {{ range(2) }} {{ data.s is eq data.s }}",
             "HI 10.50 [0,1] true",
         ),
-        (
-            "{{ 's' in data and data.x is not defined }} {{ -data.b*2 }} {{ data.a.0.n }}",
-            "true -21.0 2",
-        ),
+        ("{{ 's' in data and data.x is not defined }} {{ -data.b*2 }} {{ data.a.0.n }}", "true -21.0 2"),
     ] {
         assert_eq!(render(source, Escape::Plain, payload).as_deref(), Ok(expected), "{source}");
     }
@@ -65,10 +43,7 @@ fn everyday_templates_render() {
 #[test]
 fn json_keeps_the_published_text() {
     assert_eq!(render("{{ data }}", Escape::Json, AWKWARD).unwrap(), AWKWARD);
-    assert_eq!(
-        render("{{ {'d': data} | tojson }}", Escape::Json, AWKWARD).unwrap(),
-        format!(r#"{{"d":{AWKWARD}}}"#)
-    );
+    assert_eq!(render("{{ {'d': data} | tojson }}", Escape::Json, AWKWARD).unwrap(), format!(r#"{{"d":{AWKWARD}}}"#));
     let parts = render(
         r#"[{{ data.z }},{{ data.big | tojson }},{{ data.huge }},{{ url }},{{ body }},"{{ url }}"]"#,
         Escape::Json,
@@ -123,10 +98,7 @@ fn failures_never_quote_values() {
 fn runaway_templates_are_stopped() {
     let payload = large_payload();
     let repeated = |step: &str| {
-        format!(
-            "{{% set x = [title] %}}{}{{{{ x | string }}}}",
-            format!("{{% set x = {step} %}}").repeat(60)
-        )
+        format!("{{% set x = [title] %}}{}{{{{ x | string }}}}", format!("{{% set x = {step} %}}").repeat(60))
     };
     for (source, expected) in [
         (repeated("[x, x, x]").as_str(), "too much work"),
@@ -134,10 +106,7 @@ fn runaway_templates_are_stopped() {
         (&repeated("[x]"), "levels deep"),
         ("{{ ([data] * 9999) | string }}", "multiplied"),
         ("{{ (9999 * ([data] if title else 1)) | string }}", "multiplied"),
-        (
-            "{% for a in data.items %}{% for b in data.items %}{% endfor %}{% endfor %}",
-            "too much work",
-        ),
+        ("{% for a in data.items %}{% for b in data.items %}{% endfor %}{% endfor %}", "too much work"),
         ("{% for a in data.items %}{% if data.text %}{% endif %}{% endfor %}", "too much work"),
         ("{{ data.items | join(data.text) }}", "too much work"),
         ("{{ data.text | replace('x', data.text) }}", "too much work"),
@@ -163,9 +132,8 @@ fn no_depth_overflows_the_stack() {
             ("", "[0]"),
             ("1 if 0 else ", ""),
         ];
-        let expressions = shapes.map(|(open, close)| {
-            format!("{{{{ ({}) == data }}}}", nested(open, "data", close, depth))
-        });
+        let expressions =
+            shapes.map(|(open, close)| format!("{{{{ ({}) == data }}}}", nested(open, "data", close, depth)));
         let innermost = format!("{{{{ {} }}}}", nested("(", "1", ")", 16));
         let blocks = [
             nested("{% if 1 %}", &innermost, "{% endif %}", depth),
@@ -182,15 +150,10 @@ fn no_depth_overflows_the_stack() {
 fn views_of_views_do_not_overflow_the_stack() {
     for view in ["x[0:]", "x | reverse", "x | chain([])", "x[0:] + []"] {
         let step = format!("{{% set x = {view} %}}");
-        let run = |steps: &str| {
-            render(&format!("{{% set x = [1] %}}{steps}{{{{ x }}}}"), Escape::Plain, "1")
-        };
+        let run = |steps: &str| render(&format!("{{% set x = [1] %}}{steps}{{{{ x }}}}"), Escape::Plain, "1");
         assert_eq!(run(&step.repeat(64)).unwrap(), "[1]");
         assert_fails(run(&step.repeat(65)), "at most 64");
-        assert_eq!(
-            run(&format!("{{% for i in range(5000) %}}{step}{{% endfor %}}")).unwrap(),
-            "[1]"
-        );
+        assert_eq!(run(&format!("{{% for i in range(5000) %}}{step}{{% endfor %}}")).unwrap(), "[1]");
     }
 }
 

@@ -13,15 +13,12 @@ const GAP: f64 = 12.0;
 const INK: &str = "#768390";
 
 pub fn render(report: &Report) -> String {
-    let is_peer = |series: &Series| {
-        report.results.iter().filter_map(|s| report.peer_of(s)).any(|p| std::ptr::eq(p, series))
-    };
+    let is_peer =
+        |series: &Series| report.results.iter().filter_map(|s| report.peer_of(s)).any(|p| std::ptr::eq(p, series));
     let saturating = || report.results.iter().filter(|series| series.workload.saturates());
     let highest = saturating().filter_map(|series| series.median(rate)).fold(1.0, f64::max);
 
-    let mut shapes = String::from(
-        r#"<text x="0" y="16" font-size="15" font-weight="600">Deliveries a second</text>"#,
-    );
+    let mut shapes = String::from(r#"<text x="0" y="16" font-size="15" font-weight="600">Deliveries a second</text>"#);
     let mut y = 34.0;
     for series in saturating().filter(|series| !is_peer(series)) {
         let Some(own) = series.median(rate) else { continue };
@@ -33,10 +30,8 @@ pub fn render(report: &Report) -> String {
             y + 12.0
         );
         let mut bar = |target: &str, value: f64, remark: String| {
-            let (length, colour) = (
-                value / highest * LONGEST_BAR,
-                if target == Setline::NAME { "#2f81f7" } else { INK },
-            );
+            let (length, colour) =
+                (value / highest * LONGEST_BAR, if target == Setline::NAME { "#2f81f7" } else { INK });
             let _ = write!(
                 shapes,
                 r#"
@@ -50,13 +45,8 @@ pub fn render(report: &Report) -> String {
         };
         match report.peer_of(series).and_then(|peer| Some((peer, peer.median(rate)?))) {
             Some((peer, theirs)) => {
-                bar(
-                    series.target,
-                    own,
-                    format!(r#" <tspan font-weight="700">({}×)</tspan>"#, number(own / theirs)),
-                );
-                let other_workload =
-                    (peer.workload.name != name).then(|| format!(" ({})", peer.workload.name));
+                bar(series.target, own, format!(r#" <tspan font-weight="700">({}×)</tspan>"#, number(own / theirs)));
+                let other_workload = (peer.workload.name != name).then(|| format!(" ({})", peer.workload.name));
                 bar(peer.target, theirs, other_workload.unwrap_or_default());
             }
             None => bar(series.target, own, String::new()),

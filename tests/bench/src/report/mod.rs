@@ -50,16 +50,13 @@ impl Report {
     /// Whether every workload ran, and every accepted event reached the right channels.
     pub fn is_sound(&self) -> bool {
         let mut totals = self.results.iter().map(Series::totals);
-        self.failures.is_empty()
-            && totals.all(|counts| counts.missing == 0 && counts.misrouted == 0)
+        self.failures.is_empty() && totals.all(|counts| counts.missing == 0 && counts.misrouted == 0)
     }
 
     pub fn write(&self, options: &Options) -> Result<()> {
         print!("{}", markdown::render(self));
-        let files = [
-            (&options.json, serde_json::to_string_pretty(self)? + "\n"),
-            (&options.chart, chart::render(self)),
-        ];
+        let files =
+            [(&options.json, serde_json::to_string_pretty(self)? + "\n"), (&options.chart, chart::render(self))];
         for (path, content) in files {
             if let Some(path) = path {
                 fs::write(path, content).with_context(|| format!("cannot write {path:?}"))?;
@@ -74,8 +71,7 @@ impl Report {
 
     /// What Svix did that one of Setline's series is compared with.
     fn peer_of(&self, series: &Series) -> Option<&Series> {
-        let workload =
-            if series.workload.stands_for_spread() { SPREAD.name } else { series.workload.name };
+        let workload = if series.workload.stands_for_spread() { SPREAD.name } else { series.workload.name };
         self.find(workload, Svix::NAME).filter(|_| series.target == Setline::NAME)
     }
 }
@@ -87,8 +83,7 @@ impl Series {
 
     /// A figure of each run that has it, in rising order.
     fn sorted(&self, figure: impl Fn(&Run) -> Option<f64>) -> Vec<f64> {
-        let mut values: Vec<f64> =
-            self.runs.iter().filter_map(figure).filter(|value| value.is_finite()).collect();
+        let mut values: Vec<f64> = self.runs.iter().filter_map(figure).filter(|value| value.is_finite()).collect();
         values.sort_by(f64::total_cmp);
         values
     }
@@ -124,11 +119,7 @@ pub fn number(value: f64) -> String {
 }
 
 fn count(value: u64) -> String {
-    if value < 1000 {
-        value.to_string()
-    } else {
-        format!("{},{:03}", count(value / 1000), value % 1000)
-    }
+    if value < 1000 { value.to_string() } else { format!("{},{:03}", count(value / 1000), value % 1000) }
 }
 
 #[cfg(test)]
@@ -140,13 +131,8 @@ mod tests {
     };
 
     fn run(deliveries_per_second: f64, missing: u64) -> Run {
-        let timing =
-            Timing { seconds: 10.0, deliveries_per_second, min_ms: 1.0, p50_ms: 2.0, p99_ms: 3.0 };
-        Run {
-            timing: Some(timing),
-            counts: Counts { missing, ..Counts::default() },
-            ..Run::default()
-        }
+        let timing = Timing { seconds: 10.0, deliveries_per_second, min_ms: 1.0, p50_ms: 2.0, p99_ms: 3.0 };
+        Run { timing: Some(timing), counts: Counts { missing, ..Counts::default() }, ..Run::default() }
     }
 
     #[test]

@@ -31,10 +31,7 @@ impl Setline {
     /// dead receiver would come hours after the rest.
     pub fn create_persistent_channel(site: &str, user: u32, url: String) -> Call {
         let retry = json!({"delays": vec![20; 100]});
-        Call::post(
-            channels_path(site, user),
-            json!({"url": url, "eventTypes": [EVENT_TYPE], "retry": retry}),
-        )
+        Call::post(channels_path(site, user), json!({"url": url, "eventTypes": [EVENT_TYPE], "retry": retry}))
     }
 
     pub fn list_channels(site: &str, user: u32) -> Call {
@@ -42,10 +39,7 @@ impl Setline {
     }
 
     pub fn replay(site: &str, user: u32, channel: &str, from: DateTime<Utc>) -> Call {
-        Call::post(
-            format!("{}/{channel}/replay", channels_path(site, user)),
-            json!({"mode": "all", "from": from}),
-        )
+        Call::post(format!("{}/{channel}/replay", channels_path(site, user)), json!({"mode": "all", "from": from}))
     }
 }
 

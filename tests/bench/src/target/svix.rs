@@ -27,9 +27,7 @@ impl Target for Svix {
     }
 
     fn objection(&self, workload: &Workload) -> Option<&'static str> {
-        let particular = workload.way != Way::Single
-            || workload.rule.is_some()
-            || workload.plan == Plan::Backlog;
+        let particular = workload.way != Way::Single || workload.rule.is_some() || workload.plan == Plan::Backlog;
         particular.then_some("it is written for Setline's API")
     }
 
@@ -38,10 +36,7 @@ impl Target for Svix {
     }
 
     fn open_site(&self, _site: &str, _rule: Option<Rule>) -> Vec<Call> {
-        vec![Call::put(
-            format!("/api/v1/event-type/{EVENT_TYPE}"),
-            json!({"description": "An order was paid"}),
-        )]
+        vec![Call::put(format!("/api/v1/event-type/{EVENT_TYPE}"), json!({"description": "An order was paid"}))]
     }
 
     fn create_user(&self, site: &str, user: u32) -> Call {
@@ -50,10 +45,7 @@ impl Target for Svix {
     }
 
     fn create_channel(&self, site: &str, user: u32, url: String, _rule: Option<Rule>) -> Call {
-        Call::post(
-            format!("{}/endpoint", app_path(site, user)),
-            json!({"url": url, "filterTypes": [EVENT_TYPE]}),
-        )
+        Call::post(format!("{}/endpoint", app_path(site, user)), json!({"url": url, "filterTypes": [EVENT_TYPE]}))
     }
 
     /// Spares Svix from echoing the payload, which Setline does not do either.

@@ -1,0 +1,181 @@
+//! One channel's flow of messages: when it may start another, and what each outcome means for it.
+//!
+//! A lane buffers nothing. It knows only from when the outbox may hold messages for it, and
+//! loads as many as it can start at once. So a backlog takes no memory, and every attempt
+//! follows a fresh look at the channel's version.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use setline_domain::channel::Channel;
+use setline_domain::health::{Health, Turn};
+use setline_domain::policy::Policy;
+use setline_domain::report::{Report, Verdict};
+use setline_domain::{MessageId, Timestamp, name};
+use setline_store::outbox::Waiting;
+use setline_transport::Outlet;
+
+use crate::budget::{Budget, Share, Standing};
+
+/// Requests in flight before a receiver has shown what it can take. Each success adds one.
+const FIRST_WINDOW: usize = 8;
+/// How far ahead a rate-limited lane loads, so that loading does not lower its rate.
+const LOOK_AHEAD: TimeDelta = TimeDelta::milliseconds(20);
+
+/// A channel at one version, ready to send to.
+pub struct Route {
+    pub channel: Channel,
+    pub policy: Policy,
+    /// Or why nothing can be sent until the operator mends a setting.
+    pub outlet: Result<Outlet, String>,
+}
+
+impl Route {
+    fn interval(&self) -> Option<TimeDelta> {
+        let ceiling = self.outlet.as_ref().ok().and_then(|outlet| outlet.traits.max_rate);
+        let rate = self.channel.rate_limit.map(|rate| rate.0).into_iter().chain(ceiling).reduce(f64::min)?;
+        Some(TimeDelta::nanoseconds((1e9 / rate) as i64))
+    }
+}
+
+/// A message that a lane has taken on.
+pub struct Job {
+    pub route: Arc<Route>,
+    pub waiting: Waiting,
+    pub start_at: Timestamp,
+    pub share: Share,
+}
+
+pub struct Lane {
+    /// `None` until it is read, and again whenever it is found outdated.
+    pub route: Option<Arc<Route>>,
+    pub health: Health,
+    /// The outbox may hold messages that are due from this time on and not held here.
+    pub since: Option<Timestamp>,
+    /// Taken on, and not yet recorded.
+    pub held: Vec<MessageId>,
+    pub units: usize,
+    pub last_used: Timestamp,
+    /// Its entry in the agenda.
+    pub planned: Option<Timestamp>,
+    sending: usize,
+    window: usize,
+    succeeded: bool,
+    next_probe: Option<Timestamp>,
+    /// A template can make a body far larger than its event.
+    last_sent_bytes: usize,
+}
+
+impl Lane {
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            route: None,
+            health: Health { epoch: -1, ..Health::default() },
+            since: None,
+            held: Vec::new(),
+            units: 0,
+            last_used: now,
+            planned: None,
+            sending: 0,
+            window: FIRST_WINDOW,
+            succeeded: false,
+            next_probe: None,
+            last_sent_bytes: 0,
+        }
+    }
+
+    pub fn configure(&mut self, route: Route) {
+        if route.channel.health.epoch != self.health.epoch {
+            self.health = route.channel.health.clone();
+        }
+        self.next_probe = None;
+        self.route = Some(Arc::new(route));
+    }
+
+    pub fn expect_from(&mut self, due: Timestamp) {
+        self.since = Some(self.since.map_or(due, |since| since.min(due)));
+    }
+
+    pub fn standing(&self) -> Standing {
+        match self {
+            Self { health: Health { failures: 1.., .. }, .. } => Standing::Failing,
+            Self { succeeded: true, .. } => Standing::Sound,
+            _ => Standing::Untried,
+        }
+    }
+
+    /// How many more requests the channel's own limits allow right now.
+    fn free_slots(&self, route: &Route) -> usize {
+        match route.channel.max_concurrency {
+            _ if !route.channel.is_open() => 0,
+            // The next waits for this one's commit, so that a crash repeats one message at most.
+            _ if route.channel.ordered => usize::from(self.held.is_empty()),
+            _ if self.health.is_probing() => usize::from(self.sending == 0),
+            Some(limit) => (limit as usize).saturating_sub(self.sending),
+            None => route
+                .outlet
+                .as_ref()
+                .map_or(1, |outlet| self.window.min(outlet.traits.concurrency))
+                .saturating_sub(self.sending),
+        }
+    }
+
+    /// When the holds, the wait for a probe and the rate limit let the next request start.
+    fn free_at(&self, route: &Route) -> Option<Timestamp> {
+        let paced = self.health.last_started_at.zip(route.interval()).map(|(last, interval)| last + interval);
+        [route.channel.busy_until, self.health.hold_until, self.next_probe, paced].into_iter().flatten().max()
+    }
+
+    /// When to look in the outbox next. `None` is not before something else happens.
+    pub fn ready_at(&self) -> Option<Timestamp> {
+        let since = self.since?;
+        let Some(route) = &self.route else { return Some(Timestamp::UNIX_EPOCH) };
+        (self.free_slots(route) > 0).then(|| self.free_at(route).map_or(since, |free| since.max(free - LOOK_AHEAD)))
+    }
+
+    /// How many messages it could start now.
+    pub fn room(&self, route: &Route, budget: &Budget) -> usize {
+        let paced =
+            route.interval().map_or(f64::MAX, |interval| 1.0 + LOOK_AHEAD.as_seconds_f64() / interval.as_seconds_f64());
+        self.free_slots(route).min(budget.allowance(self.units, self.standing())).min(paced as usize)
+    }
+
+    /// Takes a due message on, if every limit allows.
+    pub fn admit(&mut self, route: &Arc<Route>, waiting: &Waiting, budget: &mut Budget, now: Timestamp) -> Option<Job> {
+        let start_at = self.free_at(route).map_or(now, |free| free.max(now));
+        if waiting.due > now || start_at > now + LOOK_AHEAD || self.free_slots(route) == 0 {
+            return None;
+        }
+        let templated = if route.channel.template.is_some() { self.last_sent_bytes } else { 0 };
+        let share = budget.take(templated.max(waiting.size as usize), self.units, self.standing())?;
+        if route.interval().is_some() {
+            self.health.last_started_at = Some(start_at);
+        }
+        self.held.push(waiting.message_id);
+        self.units += share.units;
+        self.sending += 1;
+        self.last_used = now;
+        Some(Job { route: route.clone(), waiting: waiting.clone(), start_at, share })
+    }
+
+    /// Takes in the end of a request, or of a job that made none. Returns what must be stored, if anything.
+    pub fn finish(&mut self, job: &Job, attempt: Option<(&Report, &str)>, now: Timestamp) -> Option<Vec<Turn>> {
+        self.sending -= 1;
+        let (report, event_type) = attempt?;
+        let before = self.health.clone();
+        let turns = self.health.observe(report, name::is_reserved(event_type), job.route.policy.auto_disable, now);
+        self.last_sent_bytes = report.sent_bytes;
+        self.succeeded = report.verdict == Verdict::Delivered;
+        self.window = match report.verdict {
+            Verdict::Delivered => (self.window + 1).min(1_024),
+            Verdict::Unreachable => (self.window / 2).max(FIRST_WINDOW),
+            _ => self.window,
+        };
+        self.next_probe = self.health.is_probing().then(|| now + self.health.pause_between_probes(now));
+        if turns.iter().any(|turn| matches!(turn, Turn::Disabled(_))) {
+            // Holds the lane until the new state is stored and read back.
+            self.next_probe = Some(now + TimeDelta::seconds(1));
+        }
+        (self.health != before || job.route.interval().is_some()).then_some(turns)
+    }
+}

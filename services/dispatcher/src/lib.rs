@@ -1,0 +1,114 @@
+//! The dispatcher: delivers the messages of the channels that it owns.
+//!
+//! [`lanes`] holds all the state and does no I/O. The loops around it each do one kind:
+//! [`lease`] decides which channels are ours, tickets and the [`sweep`] say which have work,
+//! [`feed`] loads it, [`attempt`] sends it, and [`record`] stores what came of it.
+
+mod announce;
+mod attempt;
+mod budget;
+mod clock;
+mod feed;
+mod lane;
+mod lanes;
+mod lease;
+mod record;
+mod sweep;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use setline_broker::{Broker, Subscriptions};
+use setline_runtime::health::Health;
+use setline_runtime::serve::{Server, raise_open_file_limit};
+use setline_signing::Vault;
+use setline_store::Store;
+use setline_transport::Transports;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::budget::Budget;
+use crate::clock::Clock;
+use crate::lanes::Lanes;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct DispatcherSettings {
+    /// Requests in flight over all channels; one with a large body counts once for each 16 KiB
+    #[arg(long, env = "SETLINE_MAX_IN_FLIGHT", default_value_t = 4_096, value_parser = clap::value_parser!(u32).range(16..))]
+    pub max_in_flight: u32,
+}
+
+pub struct Dispatcher {
+    store: Store,
+    vault: Vault,
+    transports: Transports,
+    subscriptions: Subscriptions,
+    clock: Clock,
+    lanes: Mutex<Lanes>,
+    /// A lane may be able to start something.
+    wake_feed: Notify,
+    wake_recorder: Notify,
+    wake_sweep: Notify,
+}
+
+impl Dispatcher {
+    pub fn new(settings: &DispatcherSettings, store: Store, vault: Vault, transports: Transports) -> Arc<Self> {
+        // Idle connections and the database need files too.
+        let budget = u64::from(settings.max_in_flight).min(raise_open_file_limit() / 2);
+        if budget < settings.max_in_flight.into() {
+            tracing::warn!(budget, "the limit on open files lowers SETLINE_MAX_IN_FLIGHT");
+        }
+        let subscriptions = Subscriptions::default();
+        Arc::new(Self {
+            store,
+            vault,
+            transports,
+            lanes: Mutex::new(Lanes::new(Budget::new(budget as usize), subscriptions.clone())),
+            subscriptions,
+            clock: Clock::default(),
+            wake_feed: Notify::new(),
+            wake_recorder: Notify::new(),
+            wake_sweep: Notify::new(),
+        })
+    }
+
+    /// Works until `stop`; then hands its channels over, finishes its requests and records them.
+    pub async fn run(
+        self: Arc<Self>,
+        broker: Broker,
+        health: Health,
+        server: Option<Server>,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        let lease_link = health.vital("lease");
+        let me = self.clone();
+        let mut loops = JoinSet::new();
+        loops.spawn(self.subscriptions.clone().run(broker.clone(), health.optional("queues"), move |ticket| {
+            me.with_lanes(|lanes, now| lanes.wake(ticket.channel, ticket.since, None, now));
+        }));
+        loops.spawn(announce::run(self.store.clone(), broker, health.optional("dead_letters")));
+        loops.spawn(feed::run(self.clone()));
+        loops.spawn(record::run(self.clone()));
+        loops.spawn(sweep::run(self.clone()));
+        if let Some(server) = server {
+            loops.spawn(server.run(axum::Router::new(), health, CancellationToken::new()));
+        }
+        tokio::select! {
+            () = lease::run(&self, lease_link, stop) => Ok(()),
+            // They never end but by a panic. Dying lets the other dispatchers take over.
+            ended = loops.join_next() => anyhow::bail!("a loop of the dispatcher ended: {ended:?}"),
+        }
+    }
+
+    /// Changes the lanes, and wakes the feed if that gave it something to do.
+    fn with_lanes<T>(&self, change: impl FnOnce(&mut Lanes, setline_domain::Timestamp) -> T) -> T {
+        let mut lanes = self.lanes.lock();
+        let before = lanes.next_wake();
+        let outcome = change(&mut lanes, self.clock.now());
+        if lanes.next_wake() != before {
+            self.wake_feed.notify_one();
+        }
+        outcome
+    }
+}

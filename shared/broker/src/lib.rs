@@ -1,0 +1,17 @@
+//! All of Setline's AMQP.
+
+mod connection;
+mod dead_letters;
+mod intake;
+mod publisher;
+mod subscriptions;
+mod ticket;
+mod ticket_office;
+mod topology;
+
+pub use connection::{Broker, BrokerSettings};
+pub use dead_letters::{DeadLetter, DeadLetters};
+pub use intake::{Incoming, Intake};
+pub use subscriptions::Subscriptions;
+pub use ticket::Ticket;
+pub use ticket_office::TicketOffice;

@@ -1,0 +1,169 @@
+//! The connection pools, and the watch that fails callers at once while the database is away.
+
+use std::time::Duration;
+
+use setline_runtime::health::Link;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection, Executor, PgConnection, PgPool};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::{Result, StoreError};
+
+const PING_EVERY: Duration = Duration::from_millis(500);
+const PING_TIMEOUT: Duration = Duration::from_secs(4);
+/// Longer than the server's own limit on a statement, so only a silent connection reaches it.
+const STALL_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// A frozen process must not hold its locks for long.
+macro_rules! session {
+    ($($more:literal)?) => {
+        concat!(
+            "set statement_timeout = '15s'; set idle_in_transaction_session_timeout = '5s';
+             set jit = off; set timezone = 'UTC'; set work_mem = '32MB';", $($more)?
+        )
+    };
+}
+const GENERAL_SESSION: &str = session!("set plan_cache_mode = force_custom_plan; set random_page_cost = 1.1");
+/// The pipeline's statements are all index look-ups. Each is planned once, perhaps while the
+/// outbox is empty, and must still be fast when it holds millions of rows.
+const PIPELINE_SESSION: &str = session!(
+    "set plan_cache_mode = force_generic_plan; set enable_seqscan = off; set enable_bitmapscan = off;
+     set enable_hashjoin = off; set enable_mergejoin = off; set enable_memoize = off"
+);
+
+#[derive(Clone, clap::Args)]
+pub struct DatabaseSettings {
+    /// The PostgreSQL database, as postgres://user:password@host/name
+    #[arg(long, env = "SETLINE_DATABASE_URL", hide_env_values = true)]
+    pub database_url: String,
+}
+
+impl DatabaseSettings {
+    pub(crate) fn options(&self) -> anyhow::Result<PgConnectOptions> {
+        let url = self.database_url.trim();
+        let options = url.parse::<PgConnectOptions>().ok().filter(|_| url.starts_with("postgres"));
+        let options = options
+            .ok_or_else(|| anyhow::anyhow!("SETLINE_DATABASE_URL: must be like postgres://user:password@host/name"))?;
+        Ok(options.application_name("setline").disable_statement_logging())
+    }
+}
+
+#[derive(Clone)]
+struct Pools {
+    general: PgPool,
+    /// Apart, so that no slow list can keep an event waiting for a connection.
+    pipeline: PgPool,
+}
+
+#[derive(Clone)]
+pub struct Store {
+    options: std::sync::Arc<PgConnectOptions>,
+    /// `None` while the database is away.
+    pools: watch::Sender<Option<Pools>>,
+}
+
+impl Store {
+    /// Waits for the database, and fails if it refuses us or its schema is not this version's.
+    pub async fn open(settings: &DatabaseSettings, link: Link) -> anyhow::Result<Self> {
+        let options = settings.options()?;
+        let mut first = crate::schema::first_connection(&options).await?;
+        crate::schema::check(&mut first).await?;
+        let store = Self { pools: watch::Sender::new(Some(Pools::new(&options))), options: options.into() };
+        link.up();
+        tokio::spawn(store.clone().keep_watch(first, link));
+        Ok(store)
+    }
+
+    /// Runs work that uses the database, and gives it up if the database goes away or silent.
+    pub async fn watched<T, E: From<StoreError>>(
+        &self,
+        work: impl Future<Output = std::result::Result<T, E>>,
+    ) -> std::result::Result<T, E> {
+        self.watched_for(Duration::ZERO, work).await
+    }
+
+    /// The same, for work that also spends up to `elsewhere` on other things.
+    pub async fn watched_for<T, E: From<StoreError>>(
+        &self,
+        elsewhere: Duration,
+        work: impl Future<Output = std::result::Result<T, E>>,
+    ) -> std::result::Result<T, E> {
+        let mut pools = self.pools.subscribe();
+        tokio::select! {
+            biased;
+            outcome = timeout(STALL_TIMEOUT + elsewhere, work) => outcome.unwrap_or_else(|_| {
+                // A silent connection never returns to its pool.
+                self.pools.send_modify(|pools| pools.iter_mut().for_each(|pools| *pools = Pools::new(&self.options)));
+                Err(StoreError::Unavailable("it did not answer".into()).into())
+            }),
+            _ = pools.wait_for(Option::is_none) => Err(away().into()),
+        }
+    }
+
+    pub async fn until_available(&self) {
+        let _ = self.pools.subscribe().wait_for(Option::is_some).await;
+    }
+
+    pub(crate) fn general(&self) -> Result<PgPool> {
+        self.pools.borrow().as_ref().map(|pools| pools.general.clone()).ok_or_else(away)
+    }
+
+    pub(crate) fn pipeline(&self) -> Result<PgPool> {
+        self.pools.borrow().as_ref().map(|pools| pools.pipeline.clone()).ok_or_else(away)
+    }
+
+    pub(crate) async fn own_connection(&self) -> Result<PgConnection> {
+        let mut connection = self.options.connect().await?;
+        connection.execute(session!()).await?;
+        Ok(connection)
+    }
+
+    async fn keep_watch(self, first: PgConnection, link: Link) {
+        let mut connection = Some(first);
+        loop {
+            tokio::time::sleep(PING_EVERY).await;
+            // A dead connection proves nothing about the database, so a new one gets its turn.
+            if let Some(old) = &mut connection
+                && !matches!(timeout(PING_TIMEOUT, old.ping()).await, Ok(Ok(())))
+            {
+                connection = None;
+            }
+            if connection.is_some() {
+                continue;
+            }
+            match timeout(PING_TIMEOUT, self.own_connection()).await.unwrap_or_else(|_| Err(away())) {
+                Ok(new) => {
+                    connection = Some(new);
+                    self.pools.send_replace(Some(Pools::new(&self.options)));
+                    link.up();
+                }
+                Err(error) => {
+                    self.pools.send_replace(None);
+                    link.down(error);
+                }
+            }
+        }
+    }
+}
+
+fn away() -> StoreError {
+    StoreError::Unavailable("it cannot be reached".into())
+}
+
+impl Pools {
+    fn new(options: &PgConnectOptions) -> Self {
+        let pool = |size, session: &'static str| {
+            PgPoolOptions::new()
+                .max_connections(size)
+                .acquire_timeout(Duration::from_secs(5))
+                .idle_timeout(Duration::from_secs(60))
+                .test_before_acquire(false)
+                .after_connect(move |connection, _| {
+                    Box::pin(async move { connection.execute(session).await.map(drop) })
+                })
+                .connect_lazy_with(options.clone())
+        };
+        Self { general: pool(10, GENERAL_SESSION), pipeline: pool(8, PIPELINE_SESSION) }
+    }
+}

@@ -1,0 +1,106 @@
+//! Ending unfinished messages without an attempt, and erasing content. Both go in bounded
+//! batches, so that a large one holds no lock for long and can be finished by another replica.
+
+use setline_domain::{EventId, ServiceId, UserId};
+use setline_runtime::task::Pass;
+use sqlx::{PgConnection, query, query_as, query_scalar};
+use uuid::Uuid;
+
+use crate::{Change, Result, Store};
+
+pub(crate) const BATCH: u64 = 2_000;
+
+/// Ends the outbox rows that `$chosen` selects with the state `$1` and the reason `$2`.
+macro_rules! end_unfinished {
+    ($chosen:literal) => {
+        concat!(
+            "with chosen as materialized (", $chosen, "),
+             taken as (delete from outbox o using chosen where o.message_id = chosen.message_id returning o.*)
+             update messages m set ended = $1, reason = $2 from taken where m.service_id = taken.service_id and m.id = taken.message_id"
+        )
+    };
+}
+pub(crate) use end_unfinished;
+
+impl Store {
+    pub async fn cancel_for_deleted_channels(&self) -> Result<Pass> {
+        let canceled = query(end_unfinished!(
+            "select o.message_id from outbox_heads h join channels c on c.id = h.channel_id and c.deleted_at is not null,
+             lateral (select message_id from outbox where channel_id = c.id order by position limit $3 for update skip locked) o limit $3"
+        ));
+        let canceled = canceled
+            .bind("canceled")
+            .bind("the channel was deleted")
+            .bind(BATCH as i64)
+            .execute(&self.pipeline()?)
+            .await?;
+        Ok(Pass::more_if(canceled.rows_affected() == BATCH))
+    }
+
+    /// Erases the next events of `only`, or of any user whose erasure is under way.
+    pub async fn continue_erasure(&self, only: Option<UserId>) -> Result<Pass> {
+        let mut tx = self.pipeline()?.begin().await?;
+        let sql = "select service_id, id, erased_up_to from users where erased_up_to is not null and ($1 is null or id = $1) limit 1 for update";
+        let Some((service, user, done)): Option<(ServiceId, UserId, Uuid)> =
+            query_as(sql).bind(only).fetch_optional(&mut *tx).await?
+        else {
+            return Ok(Pass::Done);
+        };
+        let sql = "select id from events where user_id = $1 and id > $2 order by id limit 500";
+        let events: Vec<EventId> = query_scalar(sql).bind(user).bind(done).fetch_all(&mut *tx).await?;
+        erase_events(&mut tx, service, &events).await?;
+        query("update users set erased_up_to = $2 where id = $1")
+            .bind(user)
+            .bind(events.last())
+            .execute(&mut *tx)
+            .await?;
+        tx.commit().await?;
+        Ok(Pass::More)
+    }
+}
+
+impl Change {
+    pub async fn erase_event(&mut self, service: ServiceId, event: EventId) -> Result<()> {
+        erase_events(&mut self.tx, service, &[event]).await
+    }
+
+    /// A deleted user's name may itself be an address, and its keys may be named after people.
+    pub async fn start_erasure(&mut self, user: UserId) -> Result<()> {
+        query(
+            "with links as (update keys set name = 'erased' where user_id = $1 returning id),
+                  entries as (update audit_log set actor = 'erased' where service_id = (select service_id from users where id = $1)
+                                and user_id = $1 and key_id is not null and key_id not in (select id from keys where user_id is null))
+             update users set name = 'erased-' || id, description = null, erased_up_to = $2 where id = $1",
+        )
+        .bind(user)
+        .bind(Uuid::nil())
+        .execute(&mut *self.tx)
+        .await?;
+        Ok(())
+    }
+}
+
+async fn erase_events(db: &mut PgConnection, service: ServiceId, events: &[EventId]) -> Result<()> {
+    // First, so that no attempt in flight can record a response afterwards.
+    query(end_unfinished!(
+        "select o.message_id from unnest($3) e (id),
+         lateral (select message_id from outbox where message_id between e.id and last_message_of(e.id) offset 0) o"
+    ))
+    .bind("canceled")
+    .bind("the payload was erased")
+    .bind(events)
+    .execute(&mut *db)
+    .await?;
+    query(
+        "with responses as (
+             update attempts a set response = null from unnest($2) e (id)
+             where a.message_id between e.id and last_message_of(e.id) and a.response is not null)
+         update events set erased = true, size = 0, payload = null, title = null, body = null, url = null, tags = '[]', idempotency_key = null
+         where service_id = $1 and id = any($2)",
+    )
+    .bind(service)
+    .bind(events)
+    .execute(db)
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,30 @@
+//! All of Setline's SQL.
+
+mod catalog;
+mod change;
+mod channels;
+mod connection;
+mod erasure;
+mod error;
+mod history;
+mod keys;
+pub mod leases;
+pub mod notices;
+pub mod outbox;
+pub mod publish;
+pub mod replays;
+mod retention;
+pub mod routes;
+mod schema;
+mod stats;
+
+pub use change::{Actor, Change};
+pub use channels::ChannelFilter;
+pub use connection::{DatabaseSettings, Store};
+pub use error::{Result, StoreError};
+pub use history::HistoryQuery;
+
+/// One field of each row, as an array for `unnest`.
+fn column<'a, Row, Field>(rows: &'a [Row], field: impl FnMut(&'a Row) -> Field) -> Vec<Field> {
+    rows.iter().map(field).collect()
+}
