@@ -1,0 +1,11 @@
+//! What the tests are made of.
+
+mod form;
+mod ledger;
+mod producer;
+mod proxy;
+mod trial;
+
+pub use form::{FORM, report};
+pub use proxy::Proxy;
+pub use trial::Trial;
