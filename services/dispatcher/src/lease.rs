@@ -54,6 +54,7 @@ pub async fn run(dispatcher: &Dispatcher, link: Link, stop: CancellationToken) {
         }
     }
 
+    link.close();
     tracing::info!("stopping: handing the channels over and finishing what is in flight");
     dispatcher.with_lanes(|lanes, _| lanes.own(&[], Timestamp::UNIX_EPOCH));
     let left = timeout(ATTEMPT_LIFE, async {

@@ -47,8 +47,6 @@ pub enum Action {
     /// Read a service's name and its event types, which its users may too.
     Browse,
     View,
-    /// View events and messages, which outlive their user and service.
-    ViewHistory,
     /// Add, change, test, pause, resume and delete channels; resend; replay.
     Operate,
     /// Manage users and event types; erase.
@@ -63,7 +61,7 @@ impl Action {
     fn describe(self) -> &'static str {
         match self {
             Self::Publish => "publishing takes a publisher key, or an admin key for the whole service",
-            Self::Browse | Self::View | Self::ViewHistory => "viewing takes the role member, admin or owner",
+            Self::Browse | Self::View => "viewing takes the role member, admin or owner",
             Self::Operate => "this takes the role admin or owner",
             Self::Manage => "this takes an admin or owner key for the whole service",
             Self::Invite => "portal links take an owner key, or an admin key for the whole service",
@@ -93,7 +91,7 @@ impl Key {
         let runs_service = self.role >= Role::Admin && self.scope.user_id.is_none();
         match action {
             Action::Publish => self.role == Role::Publisher || runs_service,
-            Action::Browse | Action::View | Action::ViewHistory => self.role >= Role::Member,
+            Action::Browse | Action::View => self.role >= Role::Member,
             Action::Operate => self.role >= Role::Admin,
             Action::Manage => runs_service,
             Action::Invite => runs_service || self.role == Role::Owner,

@@ -39,7 +39,7 @@ fn in_force<S: serde::Serializer>(defaults: &Overrides, serializer: S) -> Result
 }
 
 /// A field that is left out keeps its value; `null` puts it back to the default.
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ServiceInput {
     /// Required at creation.
@@ -150,7 +150,7 @@ pub struct EventType {
     pub deleted_at: Option<DateTime<Utc>>,
 }
 
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct EventTypeInput {
     /// Required at creation.
@@ -227,7 +227,7 @@ pub struct User {
     pub deleted_at: Option<DateTime<Utc>>,
 }
 
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct UserInput {
     /// Your own id for this customer. Required at creation.

@@ -43,7 +43,8 @@ impl std::str::FromStr for Moment {
     type Err = String;
 
     fn from_str(typed: &str) -> Result<Self, String> {
-        let text = typed.trim().to_uppercase().replacen(' ', "T", 1).replace(" UTC", "Z").replace('/', "-");
+        let text = typed.trim().to_uppercase().replace(" UTC", "Z").replace('/', "-");
+        let text = if text.contains('T') { text } else { text.replacen(' ', "T", 1) };
         // An unescaped `+` in a query string arrives as a space.
         let text = text.replace(" +", "+").replace(" -", "-").replace(' ', "+");
         let zoned = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z"]

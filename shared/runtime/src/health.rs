@@ -64,6 +64,11 @@ impl Link {
         }
     }
 
+    /// Given up on purpose.
+    pub fn close(&self) {
+        self.turn(false);
+    }
+
     fn turn(&self, up: bool) -> bool {
         METRICS.connection_up.get_or_create(&[("connection", self.name)]).set(up.into());
         self.health.links.lock().get_mut(self.name).is_some_and(|link| link.up.replace(up) != Some(up))

@@ -76,7 +76,7 @@ impl Store {
         Ok(query_as(sql).bind(channels).bind(BACKLOG_CAP).fetch_all(&self.pipeline()?).await?.into_iter().collect())
     }
 
-    pub async fn set_public_url(&self, url: Option<&str>) -> Result<()> {
+    pub async fn set_public_url(&self, url: &str) -> Result<()> {
         query("update installation set public_url = $1").bind(url).execute(&self.general()?).await?;
         Ok(())
     }

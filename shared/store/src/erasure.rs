@@ -46,6 +46,9 @@ impl Store {
         else {
             return Ok(Pass::Done);
         };
+        if done.is_nil() {
+            self.settle_publishes().await?;
+        }
         let sql = "select id from events where user_id = $1 and id > $2 order by id limit 500";
         let events: Vec<EventId> = query_scalar(sql).bind(user).bind(done).fetch_all(&mut *tx).await?;
         erase_events(&mut tx, service, &events).await?;

@@ -35,9 +35,10 @@ pub struct Step {
 pub type Queued = Vec<(ChannelId, Timestamp)>;
 
 impl Change {
-    /// A pending message becomes due now; a finished one starts a new round.
+    /// A pending message gets one extra attempt, now; a finished one starts a new round.
     pub async fn resend(&mut self, service: ServiceId, channel: ChannelId, message: MessageId) -> Result<Queued> {
-        let sql = "update outbox set due = least(due, now()) where message_id = $1 returning channel_id, due";
+        let sql = "update outbox set due = least(due, now()), round_start = round_start + (due > now())::int
+                   where message_id = $1 returning channel_id, due";
         let mut queued: Queued = query_as(sql).bind(message).fetch_all(&mut *self.tx).await?;
         if queued.is_empty() {
             queued = revive(&mut self.tx, service, &[message]).await?;

@@ -21,7 +21,10 @@ impl Store {
         if connection.server_version_num().is_some_and(|version| version < 150_000) {
             bail!("SETLINE_DATABASE_URL: Setline needs PostgreSQL 15 or later");
         }
-        MIGRATOR.run_direct(None, &mut connection, false).await.context("cannot migrate the database")
+        let mut migrator = sqlx::migrate!();
+        // An older replica may restart while a newer release rolls out.
+        migrator.set_ignore_missing(true);
+        migrator.run_direct(None, &mut connection, false).await.context("cannot migrate the database")
     }
 }
 

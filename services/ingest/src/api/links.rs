@@ -1,0 +1,67 @@
+//! The pages behind the links in mail. The token in the link is all the access that they need.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use setline_domain::{ChannelId, Problem};
+
+use super::Ctx;
+use super::extract::At;
+use super::problem::status_of;
+use crate::App;
+use crate::app::confirmation::Consent;
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/links/{channel}/{token}/confirm", get(confirm))
+        .route("/links/{channel}/{token}/unsubscribe", get(offer_to_unsubscribe).post(unsubscribe))
+}
+
+fn link(at: &At) -> (ChannelId, &str) {
+    (at.get("channel").and_then(ChannelId::parse).unwrap_or(ChannelId(uuid::Uuid::nil())), at.last())
+}
+
+async fn confirm(State(app): Ctx, at: At) -> Response {
+    let (channel, token) = link(&at);
+    let confirmed = app.take_consent(channel, token, Consent::Confirm).await;
+    page(confirmed.map(|_| "<h1>Confirmed</h1><p>Notifications will now come to this address.</p>"))
+}
+
+/// Mail scanners follow links, so only a POST unsubscribes.
+async fn offer_to_unsubscribe(State(app): Ctx, at: At) -> Response {
+    let (channel, token) = link(&at);
+    let found = app.linked_channel(channel, token).await;
+    page(found.map(|_| "<h1>Unsubscribe?</h1><form method=\"post\"><button>Stop these notifications</button></form>"))
+}
+
+async fn unsubscribe(State(app): Ctx, at: At) -> Response {
+    let (channel, token) = link(&at);
+    let unsubscribed = app.take_consent(channel, token, Consent::Unsubscribe).await;
+    page(unsubscribed.map(|_| "<h1>Unsubscribed</h1><p>These notifications will no longer come to this address.</p>"))
+}
+
+fn page(content: Result<&'static str, Problem>) -> Response {
+    let (status, content) = match content {
+        Ok(content) => (StatusCode::OK, content),
+        Err(problem) if problem.is_transient() => (status_of(&problem), "<h1>Please try again in a moment</h1>"),
+        Err(problem) => (status_of(&problem), "<h1>This link is no longer valid</h1>"),
+    };
+    let headers = [
+        (
+            CONTENT_SECURITY_POLICY,
+            "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'",
+        ),
+        (REFERRER_POLICY, "no-referrer"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    let html = format!(
+        "<!doctype html><html lang=\"en\"><meta name=\"viewport\" content=\"width=device-width\"><title>Notifications</title>\
+         <body style=\"font-family: system-ui, sans-serif; margin: 15vh auto; max-width: 30rem; padding: 1rem\"><main>{content}</main>"
+    );
+    (status, headers, Html(html)).into_response()
+}

@@ -1,0 +1,80 @@
+//! The HTTP API. Handlers only translate between HTTP and [`App`].
+
+mod catalog;
+mod channels;
+mod document;
+mod events;
+mod extract;
+mod history;
+mod keys;
+mod links;
+mod problem;
+mod replays;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use setline_domain::policy::MAX_TIMEOUT_SECONDS;
+use setline_domain::{Problem, ProblemKind};
+use utoipa::openapi::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+
+use self::problem::Refusal;
+use crate::App;
+
+type Routes = OpenApiRouter<Arc<App>>;
+type Ctx = State<Arc<App>>;
+type Reply<T> = Result<T, Refusal>;
+
+const SERVICE: &str = "/v1/services/{service}";
+const USER: &str = "/v1/services/{service}/users/{user}";
+
+/// Every route that takes a key. Adding one here also adds it to the OpenAPI document.
+fn documented() -> Routes {
+    let for_service_or_user = || history::routes().merge(replays::routes());
+    Routes::new()
+        .merge(catalog::routes())
+        .merge(keys::routes())
+        .nest(SERVICE, document::for_whole_service(for_service_or_user()))
+        .nest(SERVICE, events::service_routes().merge(history::service_routes()))
+        .nest(SERVICE, channels::service_routes().merge(replays::service_routes()))
+        .nest(USER, for_service_or_user().merge(events::user_routes()).merge(history::user_routes()))
+        .nest(USER, channels::user_routes().merge(keys::user_routes()))
+        .nest(&format!("{USER}/channels"), channels::routes())
+}
+
+pub fn openapi() -> OpenApi {
+    document::complete(documented().into_openapi())
+}
+
+pub fn router(app: Arc<App>) -> Router {
+    let document = axum::body::Bytes::from(openapi().to_json().expect("the document is plain JSON"));
+    Router::from(documented())
+        .nest(&format!("{USER}/subscriptions"), channels::routes().into())
+        .merge(links::routes())
+        .layer(middleware::from_fn_with_state(app.clone(), while_database_answers))
+        .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
+        .fallback(async || {
+            Refusal(Problem::new(ProblemKind::NotFound, "there is no such route; /openapi.json lists them"))
+        })
+        .method_not_allowed_fallback(problem::wrong_method)
+        .with_state(app)
+}
+
+async fn while_database_answers(State(app): Ctx, request: Request, next: Next) -> Response {
+    // Time for the body to arrive, or for a channel's test.
+    let elsewhere = Duration::from_secs(MAX_TIMEOUT_SECONDS as u64);
+    let handled = app.store.watched_for(elsewhere, async { Ok::<_, Refusal>(next.run(request).await) });
+    handled.await.into_response()
+}
+
+fn created_or_ok<T>((value, created): (T, bool)) -> (StatusCode, Json<T>) {
+    (if created { StatusCode::CREATED } else { StatusCode::OK }, Json(value))
+}

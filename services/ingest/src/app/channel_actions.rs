@@ -1,0 +1,131 @@
+//! Pausing, resuming and rotating secrets.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use setline_domain::channel::{ChannelState, RetiringSecret};
+use setline_domain::policy::between;
+use setline_domain::time::Number;
+use setline_domain::{Problem, ReplayId};
+use setline_store::replays::Resumed;
+use utoipa::ToSchema;
+
+use super::access::Operate;
+use super::channels::{ChannelView, imported_or_new};
+use super::{App, Permit, Result};
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ResumeInput {
+    /// Also send the events that were published during the pause.
+    pub catch_up: Option<bool>,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ResumeServiceInput {
+    /// Also send the events that were published during each pause.
+    pub catch_up: Option<bool>,
+    /// Only the `paused` channels, or only the `disabled` ones.
+    pub state: Option<ChannelState>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResumedService {
+    /// How many channels were resumed.
+    pub resumed: usize,
+    /// The catch-up jobs.
+    pub replay_ids: Vec<ReplayId>,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RotationInput {
+    /// A secret to import. Without one, one is made.
+    pub secret: Option<String>,
+    /// How long requests carry the old secret's signature too; 30 days at most.
+    pub overlap_seconds: Option<Number>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rotation {
+    /// Shown only here.
+    pub secret: String,
+    /// When the branded header starts to use the new secret, and the old one stops.
+    pub switches_at: DateTime<Utc>,
+}
+
+impl App {
+    pub async fn pause_channel(&self, permit: &Permit<Operate>, reference: &str) -> Result<ChannelView> {
+        let (mut change, mut channel) = self.change_channel(&self.find_channel(permit, reference).await?).await?;
+        channel.paused_at.get_or_insert_with(Utc::now);
+        self.store_channel(&mut change, &mut channel, None).await?;
+        permit.commit(change, "channel.pause", channel.id.0).await?;
+        self.channel(permit, reference).await
+    }
+
+    pub async fn resume_channel(
+        &self,
+        permit: &Permit<Operate>,
+        reference: &str,
+        input: ResumeInput,
+    ) -> Result<ChannelView> {
+        let (mut change, mut channel) = self.change_channel(&self.find_channel(permit, reference).await?).await?;
+        let resumed = [Resumed { channel: channel.id, paused_at: channel.paused_at.take() }];
+        channel.disabled_reason = None;
+        self.store_channel(&mut change, &mut channel, None).await?;
+        change.give_fresh_start(&[channel.id]).await?;
+        if input.catch_up == Some(true) {
+            change.start_catch_ups(&resumed).await?;
+        }
+        permit.commit(change, "channel.resume", channel.id.0).await?;
+        self.tickets.issue([(channel.id, DateTime::UNIX_EPOCH)]);
+        self.channel(permit, reference).await
+    }
+
+    pub async fn resume_service(&self, permit: &Permit<Operate>, input: ResumeServiceInput) -> Result<ResumedService> {
+        if matches!(input.state, Some(ChannelState::Active | ChannelState::Unconfirmed)) {
+            return Err(Problem::invalid("state", "must be `paused` or `disabled`"));
+        }
+        let (mut change, service) = self.change_service(permit).await?;
+        let resumed = change.resume_service(service.id, input.state).await?;
+        let replay_ids =
+            if input.catch_up == Some(true) { change.start_catch_ups(&resumed).await? } else { Vec::new() };
+        permit.commit(change, "service.resume", service.id.0).await?;
+        Ok(ResumedService { resumed: resumed.len(), replay_ids })
+    }
+
+    pub async fn rotate_secret(
+        &self,
+        permit: &Permit<Operate>,
+        reference: &str,
+        input: RotationInput,
+    ) -> Result<Rotation> {
+        let overlap = input.overlap_seconds.unwrap_or(Number(0.0));
+        between("overlapSeconds", overlap.0, 0.0, 30.0 * 86_400.0)?;
+        let rotation = Rotation { secret: imported_or_new(input.secret)?, switches_at: Utc::now() + overlap.seconds() };
+        let (mut change, mut channel) = self.change_channel(&self.find_channel(permit, reference).await?).await?;
+        let mut secrets = self.secrets(&channel)?;
+        let old = secrets.signing.replace(rotation.secret.clone());
+        let old = old
+            .ok_or_else(|| Problem::conflict(format!("a channel of type `{}` has no signing secret", channel.kind)))?;
+        if overlap.0 > 0.0 && secrets.retiring.is_some_and(|retiring| retiring.until > Utc::now()) {
+            // Three secrets would be in use, and dropping either of the old ones could break the receiver.
+            return Err(Problem::conflict("an overlap is still running; end it first with `end_overlap`"));
+        }
+        secrets.retiring = (overlap.0 > 0.0).then_some(RetiringSecret { secret: old, until: rotation.switches_at });
+        self.store_channel(&mut change, &mut channel, Some(&secrets)).await?;
+        permit.commit(change, "channel.rotate_secret", channel.id.0).await?;
+        Ok(rotation)
+    }
+
+    pub async fn end_overlap(&self, permit: &Permit<Operate>, reference: &str) -> Result<ChannelView> {
+        let (mut change, mut channel) = self.change_channel(&self.find_channel(permit, reference).await?).await?;
+        let mut secrets = self.secrets(&channel)?;
+        secrets.retiring = None;
+        self.store_channel(&mut change, &mut channel, Some(&secrets)).await?;
+        permit.commit(change, "channel.end_overlap", channel.id.0).await?;
+        self.channel(permit, reference).await
+    }
+}

@@ -1,0 +1,89 @@
+//! What Setline does on request, whichever way the request came. Each method takes the
+//! [`Permit`] that it needs, so none can be called without the access check.
+
+pub mod access;
+pub mod catalog;
+pub mod channel_actions;
+pub mod channels;
+pub mod confirmation;
+pub mod history;
+pub mod keys;
+pub mod replays;
+pub mod trials;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use setline_broker::TicketOffice;
+use setline_domain::{Problem, ProblemKind, ServiceId, UserId};
+use setline_signing::Vault;
+use setline_store::Store;
+use setline_transport::Transports;
+use tokio::sync::Semaphore;
+
+pub use access::Permit;
+
+use crate::IngestSettings;
+use crate::publish::{Committer, RouteCache};
+use crate::throttle::Throttle;
+
+pub type Result<T> = std::result::Result<T, Problem>;
+
+pub struct App {
+    pub(crate) settings: IngestSettings,
+    pub(crate) store: Store,
+    pub(crate) tickets: TicketOffice,
+    pub(crate) routes: RouteCache,
+    pub(crate) committer: Committer,
+    /// By service and limit, so that a new limit starts with a full bucket.
+    pub(crate) publish_throttle: Throttle<(ServiceId, u64)>,
+    /// Bytes of request bodies held in memory.
+    pub(crate) body_budget: Arc<Semaphore>,
+    vault: Vault,
+    transports: Transports,
+    known_keys: access::KeyCache,
+    outreach_throttle: Throttle<UserId>,
+    /// Unknown when listening on every address with no SETLINE_PUBLIC_URL.
+    public_url: Option<String>,
+}
+
+impl App {
+    /// Readies the database for this replica: the first key, and partitions to write to.
+    pub async fn new(
+        settings: IngestSettings,
+        address: SocketAddr,
+        store: Store,
+        vault: Vault,
+        transports: Transports,
+    ) -> anyhow::Result<Arc<Self>> {
+        let tickets = TicketOffice::default();
+        let own_url = (!address.ip().is_unspecified()).then(|| format!("http://{address}"));
+        let app = Self {
+            routes: RouteCache::new(store.clone()),
+            committer: Committer::new(&store, &tickets),
+            publish_throttle: Throttle::new(),
+            body_budget: Arc::new(Semaphore::new((2 * settings.max_request_bytes).max(64 << 20))),
+            known_keys: access::KeyCache::new(10_000),
+            outreach_throttle: Throttle::new(),
+            public_url: settings.public_url.clone().or(own_url),
+            settings,
+            store,
+            tickets,
+            vault,
+            transports,
+        };
+        app.seed_owner_key().await?;
+        app.store.extend_history(app.settings.retention).await?;
+        if let Some(url) = &app.public_url {
+            app.store.set_public_url(url).await?;
+        }
+        Ok(Arc::new(app))
+    }
+
+    pub(crate) fn request_too_large(&self) -> Problem {
+        Problem::new(
+            ProblemKind::TooLarge,
+            format!("the body is over the limit of {} bytes", self.settings.max_request_bytes),
+        )
+    }
+}

@@ -1,0 +1,120 @@
+//! Trying a channel out: a real test message, or a preview that sends nothing.
+
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+use setline_domain::catalog::BuiltIn;
+use setline_domain::event::{Content, Event, EventInput};
+use setline_domain::history::Attempt;
+use setline_domain::policy::{Format, Policy};
+use setline_domain::report::Verdict;
+use setline_domain::{EventTypeId, MessageId, Problem};
+use setline_rules::{Filter, Subject};
+use setline_runtime::trace::{Span, SpanKind};
+use setline_store::publish::NewMessage;
+use setline_transport::{Composer, DEFAULT_TYPE, Letter};
+use utoipa::ToSchema;
+
+use super::access::{Operate, View};
+use super::{App, Permit, Result};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TestOutcome {
+    pub delivered: bool,
+    pub message_id: MessageId,
+    pub event_type: String,
+    #[serde(flatten)]
+    pub attempt: Attempt,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct PreviewInput {
+    /// The channel's type; `webhook` by default.
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub filter: Option<String>,
+    pub template: Option<String>,
+    pub format: Option<Format>,
+    /// A sample event. Without a payload it has its type's example.
+    pub event: EventInput,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    /// Whether the filter lets the event through; null if the filter failed.
+    pub matches: Option<bool>,
+    pub filter_error: Option<String>,
+    /// What would be sent; null if the template failed.
+    pub body: Option<String>,
+    pub template_error: Option<String>,
+}
+
+impl App {
+    /// Sent from here, not through the channel's lane, so that it works in any state.
+    pub async fn test_channel(&self, permit: &Permit<Operate>, reference: &str) -> Result<TestOutcome> {
+        let channel = self.find_channel(permit, reference).await?;
+        self.allow_outreach(permit)?;
+        let service = self.routes.current_service(channel.service_id).await?;
+        let first = channel.event_types.first().and_then(|pattern| service.first_covered(pattern));
+        let event_type = first.map_or((BuiltIn::Test.id(), BuiltIn::Test.name()), |entry| (entry.id, &entry.name));
+        let event = Event { test: true, ..self.sample_event(permit, event_type, Content::default()).await? };
+
+        let (id, span, started_at) =
+            (event.id.message(channel.number), Span::start("test", SpanKind::Client, None), Utc::now());
+        let letter = Letter { id, event: &event, user: &channel.user_name, traceparent: &span.traceparent() };
+        let mut report = self.transports.open(&channel, &self.secrets(&channel)?)?.send(&letter).await;
+        let delivered = report.verdict == Verdict::Delivered;
+        if !delivered {
+            report.error.get_or_insert_with(|| "the destination asked to wait; try again shortly".into());
+        }
+        let attempt = Attempt::of(&report, 1, started_at, Utc::now(), span.trace_id());
+
+        let (mut change, _) = self.change_channel(&channel).await?;
+        change
+            .record_test(&event, &NewMessage { id, channel: channel.id, failure: report.error.clone() }, &attempt)
+            .await?;
+        change.set_last_error(channel.id, report.error.as_deref()).await?;
+        permit.commit(change, "channel.test", channel.id.0).await?;
+        Ok(TestOutcome { delivered, message_id: id, event_type: event.event_type, attempt })
+    }
+
+    pub async fn preview(&self, permit: &Permit<View>, input: PreviewInput) -> Result<Preview> {
+        let transport = self.transports.get(input.kind.as_deref().unwrap_or(DEFAULT_TYPE))?;
+        let service = self.routes.current_service(permit.service.id).await?;
+        let name =
+            input.event.event_type.as_deref().ok_or_else(|| Problem::invalid("event.eventType", "is required"))?;
+        let event_type = service.event_type("event.eventType", name.trim())?;
+        let content =
+            Content::new(input.event, self.settings.payload_limits()).map_err(|problem| problem.within("event"))?;
+        let event = self.sample_event(permit, (event_type.id, &event_type.name), content).await?;
+
+        let given = |source: &Option<String>| source.clone().filter(|source| !source.trim().is_empty());
+        let subject = Subject::new(setline_transport::facts(&event));
+        let matches = given(&input.filter).map_or(Ok(true), |source| Filter::compile(&source)?.matches(&subject));
+        let format = input.format.unwrap_or(permit.service.defaults.over(Policy::default()).format);
+        let letter = Letter { id: event.id.message(1), event: &event, user: &permit.user()?.name, traceparent: "" };
+        let composer = Composer::new(transport.clone(), format, given(&input.template).as_deref())
+            .map_err(|problem| problem.cause);
+        let body = composer.and_then(|composer| composer.compose(&letter).map_err(|error| error.to_string()));
+        Ok(Preview {
+            filter_error: matches.as_ref().err().map(ToString::to_string),
+            matches: matches.ok(),
+            template_error: body.as_ref().err().cloned(),
+            body: body.ok(),
+        })
+    }
+
+    async fn sample_event<N>(
+        &self,
+        permit: &Permit<N>,
+        event_type: (EventTypeId, &str),
+        mut content: Content,
+    ) -> Result<Event> {
+        if content.payload.is_none() {
+            let registered = self.store.find_event_type(permit.service.id, &event_type.0.to_string()).await?;
+            content.payload = registered.and_then(|registered| registered.example);
+        }
+        Ok(Event::new(permit.service.id, permit.user()?.id, event_type, content))
+    }
+}

@@ -1,0 +1,75 @@
+//! Commits the events of all waiting requests together, and issues their tickets.
+
+use setline_broker::TicketOffice;
+use setline_domain::{Problem, ProblemKind};
+use setline_runtime::batch::{Batcher, Overloaded};
+use setline_store::publish::{Commit, RoutedEvent};
+use setline_store::{Store, StoreError};
+
+/// A request above this share of a commit waits in the bulk line, where single events never queue behind it.
+const BULKY: f32 = 0.05;
+
+struct Parcel {
+    events: Vec<RoutedEvent>,
+    share: f32,
+}
+
+type Committed = Result<Vec<(RoutedEvent, Commit)>, Problem>;
+
+pub struct Committer {
+    quick: Batcher<Parcel, Committed>,
+    bulk: Batcher<Parcel, Committed>,
+}
+
+/// How much of one commit an event takes.
+pub fn share(routed: &RoutedEvent) -> f32 {
+    (1 + routed.messages.len()) as f32 / 4_000.0 + routed.event.content.size() as f32 / (4 << 20) as f32
+}
+
+pub fn overloaded(_: Overloaded) -> Problem {
+    Problem::new(ProblemKind::Unavailable, "too many events are waiting to be stored; try again shortly")
+}
+
+impl Committer {
+    pub fn new(store: &Store, tickets: &TicketOffice) -> Self {
+        let line = |waiting| {
+            let (store, tickets) = (store.clone(), tickets.clone());
+            Batcher::spawn(
+                waiting,
+                |parcel: &Parcel| parcel.share,
+                move |parcels| commit_all(store.clone(), tickets.clone(), parcels),
+            )
+        };
+        Self { quick: line(4_096), bulk: line(256) }
+    }
+
+    pub async fn commit(&self, events: Vec<RoutedEvent>, share: f32) -> Committed {
+        let line = if share > BULKY { &self.bulk } else { &self.quick };
+        line.ask(Parcel { events, share }).await.map_err(overloaded)?
+    }
+}
+
+async fn commit_all(store: Store, tickets: TicketOffice, parcels: Vec<Parcel>) -> Vec<Committed> {
+    let mut together =
+        commit(&store, &tickets, parcels.iter().flat_map(|parcel| &parcel.events).collect()).await.map(Vec::into_iter);
+    let mut answers = Vec::with_capacity(parcels.len());
+    for Parcel { events, .. } in parcels {
+        let commits = match &mut together {
+            Ok(commits) => Ok(commits.take(events.len()).collect()),
+            // Whatever the database refused must fail only the request that it came in.
+            Err(StoreError::Query(_)) => commit(&store, &tickets, events.iter().collect()).await,
+            Err(error) => Err(error.clone()),
+        };
+        answers.push(commits.map(|commits| events.into_iter().zip(commits).collect()).map_err(Problem::from));
+    }
+    answers
+}
+
+async fn commit(store: &Store, tickets: &TicketOffice, events: Vec<&RoutedEvent>) -> Result<Vec<Commit>, StoreError> {
+    let commits = store.watched(store.publish(&events)).await?;
+    tickets.issue(events.iter().zip(&commits).flat_map(|(routed, commit)| {
+        let due = if let Commit::Stored(due) = commit { Some(*due) } else { None };
+        routed.messages.iter().filter_map(move |message| Some((message.channel, due?)))
+    }));
+    Ok(commits)
+}

@@ -1,0 +1,48 @@
+//! Housekeeping. Every replica does all of it; each pass is safe to run twice at once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use setline_runtime::metrics::METRICS;
+use setline_runtime::task::{Pass, every};
+use setline_store::{Result, Store};
+
+use crate::App;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+pub async fn run(app: Arc<App>) {
+    let (store, retention) = (&app.store, app.settings.retention);
+    let retention_pace = retention.map_or(60 * SECOND, |retention| (retention / 16).clamp(SECOND / 2, 60 * SECOND));
+    tokio::join!(
+        every("partitions", retention_pace, || store.watched(done(store.extend_history(retention)))),
+        every("cancellations", 2 * SECOND, || store.watched(store.cancel_for_deleted_channels())),
+        every("erasure", 5 * SECOND, || store.watched(store.continue_erasure(None))),
+        every("roll-ups", 5 * SECOND, || store.watched(roll_up(store))),
+        every("vacuum", 10 * SECOND, || store.watched(done(store.vacuum_queues()))),
+        every("idempotency keys", 60 * SECOND, || store.watched(store.forget_idempotency_keys())),
+        every("expired keys", 600 * SECOND, || store.watched(done(store.forget_expired_keys()))),
+        async {
+            if let Some(retention) = retention {
+                every("retention", retention_pace, || store.watched(enforce_retention(store, retention))).await;
+            }
+        },
+    );
+}
+
+async fn done(work: impl Future<Output = Result<()>>) -> Result<Pass> {
+    work.await.map(|()| Pass::Done)
+}
+
+async fn roll_up(store: &Store) -> Result<Pass> {
+    let pass = store.fold_tallies().await?;
+    METRICS.backlog.set(store.backlog().await?);
+    Ok(pass)
+}
+
+async fn enforce_retention(store: &Store, retention: Duration) -> Result<Pass> {
+    match store.expire_unfinished(retention).await? {
+        Pass::More => Ok(Pass::More),
+        Pass::Done => store.retire_history(retention).await,
+    }
+}
