@@ -75,7 +75,7 @@ fn route(dispatcher: &Dispatcher, mut channel: Channel) -> Route {
     Route { policy: channel.policy(), channel, outlet }
 }
 
-async fn load_and_send(dispatcher: Arc<Dispatcher>, jobs: Vec<Job>) {
+async fn load_and_send(dispatcher: Arc<Dispatcher>, mut jobs: Vec<Job>) {
     let mut ids: Vec<_> =
         jobs.iter().map(|job| (job.route.channel.service_id, job.waiting.message_id.event())).collect();
     ids.sort_unstable();
@@ -83,6 +83,7 @@ async fn load_and_send(dispatcher: Arc<Dispatcher>, jobs: Vec<Job>) {
     let loaded = dispatcher.store.watched(dispatcher.store.events_to_send(&ids)).await;
     let loaded = loaded.inspect_err(|error| note_failure("load", error)).unwrap_or_default();
     let events: HashMap<_, _> = loaded.into_iter().map(|event| (event.id, Arc::new(event))).collect();
+    dispatcher.with_lanes(|lanes, now| lanes.keep_pace(&mut jobs, now));
     for job in jobs {
         match events.get(&job.waiting.message_id.event()) {
             Some(event) => drop(tokio::spawn(attempt::run(dispatcher.clone(), job, event.clone()))),

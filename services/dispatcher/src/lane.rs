@@ -62,6 +62,8 @@ pub struct Lane {
     window: usize,
     succeeded: bool,
     next_probe: Option<Timestamp>,
+    /// The start of the last rate-limited job whose event was loaded.
+    last_paced: Timestamp,
     /// A template can make a body far larger than its event.
     last_sent_bytes: usize,
 }
@@ -80,13 +82,16 @@ impl Lane {
             window: FIRST_WINDOW,
             succeeded: false,
             next_probe: None,
+            last_paced: Timestamp::UNIX_EPOCH,
             last_sent_bytes: 0,
         }
     }
 
     pub fn configure(&mut self, route: Route) {
         if route.channel.health.epoch != self.health.epoch {
-            self.health = route.channel.health.clone();
+            // The start of a request in flight is not stored yet.
+            let last_started_at = self.health.last_started_at.max(route.channel.health.last_started_at);
+            self.health = Health { last_started_at, ..route.channel.health.clone() };
         }
         self.next_probe = None;
         self.route = Some(Arc::new(route));
@@ -156,6 +161,15 @@ impl Lane {
         self.sending += 1;
         self.last_used = now;
         Some(Job { route: route.clone(), waiting: waiting.clone(), start_at, share })
+    }
+
+    /// Puts off a job whose event was slow to load, or the next, so that they do not go in a burst.
+    pub fn keep_pace(&mut self, job: &mut Job, now: Timestamp) {
+        if let Some(interval) = job.route.interval() {
+            job.start_at = job.start_at.max(now).max(self.last_paced + interval);
+            self.last_paced = job.start_at;
+            self.health.last_started_at = self.health.last_started_at.max(Some(job.start_at));
+        }
     }
 
     /// Takes in the end of a request, or of a job that made none. Returns what must be stored, if anything.

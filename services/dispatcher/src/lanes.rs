@@ -164,6 +164,12 @@ impl Lanes {
         jobs
     }
 
+    pub fn keep_pace(&mut self, jobs: &mut [Job], now: Timestamp) {
+        for job in jobs {
+            self.lanes.entry(job.route.channel.id).and_modify(|lane| lane.keep_pace(job, now));
+        }
+    }
+
     /// Puts back a round that the database did not answer.
     pub fn abandon(&mut self, round: &Round, now: Timestamp) {
         for want in &round.wants {
@@ -174,7 +180,7 @@ impl Lanes {
         }
     }
 
-    /// Puts back a job that made no request.
+    /// Puts back a job that made no request, or whose failure was ours.
     pub fn give_up(&mut self, job: Job, now: Timestamp) {
         let id = job.route.channel.id;
         self.lanes.entry(id).and_modify(|lane| drop(lane.finish(&job, None, now)));
