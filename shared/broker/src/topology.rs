@@ -29,15 +29,12 @@ pub fn text(text: &str) -> AMQPValue {
 }
 
 pub async fn declare(channel: &Channel) -> Result<()> {
-    for (name, kind, arguments) in [
-        (EVENTS, ExchangeKind::Topic, table([])),
-        (DEAD, ExchangeKind::Topic, table([])),
-        (UNROUTED, ExchangeKind::Fanout, table([])),
-        (MESSAGES, ExchangeKind::Topic, table([("alternate-exchange", text(UNROUTED))])),
-    ] {
+    let declare_exchange = async |name: &str, kind, arguments| {
         let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
-        channel.exchange_declare(name.into(), kind, durable, arguments).await?;
-    }
+        channel.exchange_declare(name.into(), kind, durable, arguments).await
+    };
+    declare_exchange(UNROUTED, ExchangeKind::Fanout, table([])).await?;
+    declare_exchange(MESSAGES, ExchangeKind::Topic, table([("alternate-exchange", text(UNROUTED))])).await?;
     for (name, exchange, argument) in [
         (INTAKE, Some(EVENTS), ("x-single-active-consumer", true.into())),
         (REJECTED, None, ("x-message-ttl", (7 * 24 * 60 * MINUTE_MS).into())),
@@ -46,7 +43,9 @@ pub async fn declare(channel: &Channel) -> Result<()> {
         // RabbitMQ 4 drops a message after 20 redeliveries, and 3.10 has no spelling for "no limit".
         let arguments = table([("x-queue-type", text("quorum")), ("x-delivery-limit", i32::MAX.into()), argument]);
         channel.queue_declare(name.into(), QueueDeclareOptions::durable(), arguments).await?;
+        // After its queue, which is slow to make: an exchange with no queue confirms events and drops them.
         if let Some(exchange) = exchange {
+            declare_exchange(exchange, ExchangeKind::Topic, table([])).await?;
             bind(channel, name.into(), exchange, "#").await?;
         }
     }
