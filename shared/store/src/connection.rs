@@ -123,14 +123,15 @@ impl Store {
         let mut connection = Some(first);
         loop {
             tokio::time::sleep(PING_EVERY).await;
-            // A dead connection proves nothing about the database, so a new one gets its turn.
-            if let Some(old) = &mut connection
-                && !matches!(timeout(PING_TIMEOUT, old.ping()).await, Ok(Ok(())))
-            {
+            if let Some(old) = &mut connection {
+                match timeout(PING_TIMEOUT, old.ping()).await {
+                    Ok(Ok(())) => continue,
+                    // A closed connection proves nothing about the database, so a new one gets its turn.
+                    Ok(Err(_)) => {}
+                    // The others are likely silent too, and their callers would wait in vain.
+                    Err(_) => drop(self.pools.send_replace(None)),
+                }
                 connection = None;
-            }
-            if connection.is_some() {
-                continue;
             }
             match timeout(PING_TIMEOUT, self.own_connection()).await.unwrap_or_else(|_| Err(away())) {
                 Ok(new) => {
