@@ -11,6 +11,9 @@ pub struct IngestSettings {
     /// Where people reach this server, for portal links and the links in mail; by default SETLINE_LISTEN
     #[arg(long, env = "SETLINE_PUBLIC_URL", value_parser = base_url)]
     pub public_url: Option<String>,
+    /// Where the UI links to for a trace, with {traceId} in place of its id
+    #[arg(long, env = "SETLINE_TRACE_URL", value_parser = trace_url)]
+    pub trace_url: Option<String>,
     /// How long history is kept; unset, nothing is ever deleted
     #[arg(long = "retention-days", env = "SETLINE_RETENTION_DAYS", value_name = "DAYS", value_parser = days)]
     pub retention: Option<Duration>,
@@ -42,6 +45,12 @@ fn days(text: &str) -> Result<Duration, &'static str> {
     let days = text.trim().parse::<f64>().ok().filter(|days| (1.0 / 86_400.0..=36_500.0).contains(days));
     days.map(|days| Duration::from_secs_f64(days * 86_400.0))
         .ok_or("must be a number of days above 0; leave it unset to keep everything")
+}
+
+fn trace_url(text: &str) -> Result<String, &'static str> {
+    let is_link = url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    let template = (is_link && text.contains("{traceId}")).then(|| text.trim().to_owned());
+    template.ok_or("must be like https://traces.example.com/trace/{traceId}")
 }
 
 fn base_url(text: &str) -> Result<String, &'static str> {

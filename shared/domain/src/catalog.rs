@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use crate::input::{given, nests_deeper_than};
 use crate::policy::{AutoDisable, Format, Overrides, Policy, Retry, Success, apply_given, between};
+use crate::problem::quoted;
 use crate::time::Number;
 use crate::{EventTypeId, Problem, ServiceId, UserId, name};
 
@@ -26,6 +27,7 @@ pub struct Service {
     pub header_prefix: Option<String>,
     pub require_confirmation: bool,
     pub publish_rate_limit: Option<Number>,
+    pub embed_origins: Vec<String>,
     #[serde(flatten, serialize_with = "in_force")]
     #[schema(value_type = Policy)]
     #[sqlx(json)]
@@ -54,6 +56,9 @@ pub struct ServiceInput {
     /// Events a second that each ingest replica accepts over HTTP.
     #[serde(deserialize_with = "given")]
     pub publish_rate_limit: Option<Option<Number>>,
+    /// The origins that may show the portal in a frame, such as `https://app.example.com`.
+    #[serde(deserialize_with = "given")]
+    pub embed_origins: Option<Option<Vec<String>>>,
     #[serde(deserialize_with = "given")]
     pub retry: Option<Option<Retry>>,
     #[serde(deserialize_with = "given")]
@@ -72,6 +77,20 @@ fn required_name(name: &Option<String>) -> Result<String, Problem> {
     name.clone().ok_or_else(|| Problem::invalid("name", "is required"))
 }
 
+/// It goes into a Content-Security-Policy header as it is.
+fn embed_origin(text: &str) -> Result<String, Problem> {
+    let origin = text.trim().trim_end_matches('/').to_ascii_lowercase();
+    let authority = origin.strip_prefix("https://").or(origin.strip_prefix("http://")).unwrap_or_default();
+    let (host, port) = authority.split_once(':').unwrap_or((authority, "443"));
+    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let is_host = host.len() < 150 && host.strip_prefix("*.").unwrap_or(host).split('.').all(is_label);
+    if is_host && is_label(port) && port.parse::<u16>().is_ok() {
+        return Ok(origin);
+    }
+    let cause = format!("{} is not an origin like https://app.example.com or https://*.example.com", quoted(text));
+    Err(Problem::invalid("embedOrigins", cause))
+}
+
 impl Service {
     pub fn new(input: ServiceInput) -> Result<Self, Problem> {
         Self {
@@ -81,6 +100,7 @@ impl Service {
             header_prefix: None,
             require_confirmation: false,
             publish_rate_limit: None,
+            embed_origins: Vec::new(),
             defaults: Overrides::default(),
             created_at: Utc::now(),
             deleted_at: None,
@@ -102,6 +122,12 @@ impl Service {
         }
         if self.header_prefix.as_ref().is_some_and(|prefix| prefix.eq_ignore_ascii_case(&format!("x-{}", self.brand))) {
             return Err(Problem::invalid("headerPrefix", "would replace the brand's own signature header"));
+        }
+        if let Some(origins) = input.embed_origins {
+            self.embed_origins = origins.iter().flatten().map(|text| embed_origin(text)).collect::<Result<_, _>>()?;
+            if self.embed_origins.len() > 20 {
+                return Err(Problem::invalid("embedOrigins", "can be 20 at most"));
+            }
         }
         if let Some(limit) = self.publish_rate_limit {
             between("publishRateLimit", limit.0, 0.001, 1e9)?;

@@ -1,0 +1,28 @@
+//! Browser sessions, stored as hashes.
+
+use setline_domain::access::Key;
+use setline_domain::{KeyId, Timestamp};
+use sqlx::{query, query_as};
+
+use crate::{Result, Store};
+
+impl Store {
+    /// Also forgets the sessions that have expired.
+    pub async fn start_session(&self, hash: &[u8], key: KeyId, expires_at: Timestamp) -> Result<()> {
+        let sql = "with forgotten as (delete from sessions where expires_at < now())
+                   insert into sessions (hash, key_id, expires_at) values ($1, $2, $3)";
+        query(sql).bind(hash).bind(key).bind(expires_at).execute(&self.general()?).await?;
+        Ok(())
+    }
+
+    pub async fn key_of_session(&self, hash: &[u8]) -> Result<Option<Key>> {
+        let sql = "select k.* from sessions s join keys k on k.id = s.key_id
+                   where s.hash = $1 and least(s.expires_at, k.expires_at) > now() and k.revoked_at is null";
+        Ok(query_as(sql).bind(hash).fetch_optional(&self.general()?).await?)
+    }
+
+    pub async fn end_session(&self, hash: &[u8]) -> Result<()> {
+        query("delete from sessions where hash = $1").bind(hash).execute(&self.general()?).await?;
+        Ok(())
+    }
+}
