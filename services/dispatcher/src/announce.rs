@@ -50,9 +50,13 @@ async fn keep_announcing(
 fn letter(notice: &Notice) -> (DeadLetter, Span) {
     let message_id = notice.message_id.map(|id| id.to_string()).unwrap_or_default();
     let mut span = Span::start("send setline.dead", SpanKind::Producer, notice.traceparent.as_deref());
+    span.keep();
     span.set("messaging.system", || "rabbitmq");
     span.set("messaging.operation.name", || "send");
+    span.set("messaging.operation.type", || "send");
     span.set("messaging.destination.name", || "setline.dead");
+    span.set("setline.service.id", || notice.service_id.to_string());
+    span.set("setline.event.id", || notice.event_id.map(|id| id.to_string()).unwrap_or_default());
     span.set("setline.message.id", || message_id.clone());
     span.set("setline.channel.id", || notice.channel_id.to_string());
     span.set("setline.user.id", || notice.user_id.to_string());

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
+use std::time::SystemTime;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::exemplar::HistogramWithExemplars;
@@ -18,6 +19,8 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 pub struct Metrics {
     registry: Registry,
+    build_info: Family<Labels<2>, Gauge>,
+    pub(crate) spans: Family<Labels<1>, Counter>,
     pub connection_up: Family<Labels<1>, Gauge>,
     pub task_failures: Family<Labels<1>, Counter>,
     pub events: Family<Labels<2>, Counter>,
@@ -44,6 +47,8 @@ impl Metrics {
         let mut registry = Registry::with_prefix("setline");
         let all = &mut registry;
         Self {
+            build_info: add(all, "build_info", "Always 1; the labels give the role and version of this process"),
+            spans: add(all, "spans", "Spans offered to the collector, by outcome"),
             connection_up: add(all, "connection_up", "Whether a connection is working"),
             task_failures: add(all, "task_failures", "Failed passes of a background task"),
             events: add(all, "events", "Events offered, by way in and outcome"),
@@ -70,6 +75,16 @@ impl Metrics {
         }
     }
 
+    pub(crate) fn identify(&self, role: &'static str) {
+        self.build_info.get_or_create(&[("role", role), ("version", env!("CARGO_PKG_VERSION"))]).set(1);
+        // Prometheus sees no rise in a counter that is born at 1, and an alert would miss the first event.
+        for via in ["http", "amqp"] {
+            for outcome in ["accepted", "duplicate", "rejected", "unavailable"] {
+                self.events.get_or_create(&[("via", via), ("outcome", outcome)]).inc_by(0);
+            }
+        }
+    }
+
     pub fn render(&self) -> String {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a string cannot fail");
@@ -88,6 +103,7 @@ impl Timing {
     }
 
     pub fn observe(&self, seconds: f64, span: &Span) {
-        self.0.observe(seconds, span.is_exported().then(|| [("trace_id", span.trace_id())]), None);
+        let (exemplar, at) = span.is_exported().then(|| ([("trace_id", span.trace_id())], SystemTime::now())).unzip();
+        self.0.observe(seconds, exemplar, at);
     }
 }

@@ -3,10 +3,10 @@
 use std::io::IsTerminal;
 
 use anyhow::Context;
-use opentelemetry::KeyValue;
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::EnvFilter;
+
+use crate::metrics::METRICS;
+use crate::trace::export;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct LogSettings {
@@ -25,24 +25,21 @@ pub enum LogFormat {
 }
 
 /// Sends the last spans when dropped.
-pub struct Telemetry(Option<SdkTracerProvider>);
+pub struct Telemetry(());
 
 impl Telemetry {
-    pub fn start(service: &str, settings: &LogSettings) -> anyhow::Result<Self> {
+    /// `service` is `setline-ingest` or `setline-dispatcher`, or `setline` for a process that is both.
+    pub fn start(service: &'static str, settings: &LogSettings) -> anyhow::Result<Self> {
         start_log(settings)?;
-        let provider = exporting_provider(service).context("OTEL_EXPORTER_OTLP_*: cannot export traces")?;
-        if let Some(provider) = &provider {
-            crate::trace::export_through(provider);
-        }
-        Ok(Self(provider))
+        METRICS.identify(service.trim_start_matches("setline-"));
+        export::start(service)?;
+        Ok(Self(()))
     }
 }
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        if let Some(provider) = &self.0 {
-            let _ = provider.shutdown_with_timeout(std::time::Duration::from_secs(2));
-        }
+        export::stop();
     }
 }
 
@@ -61,19 +58,4 @@ fn start_log(settings: &LogSettings) -> anyhow::Result<()> {
         LogFormat::Text => log.with_ansi(terminal).with_target(false).init(),
     }
     Ok(())
-}
-
-fn exporting_provider(service: &str) -> anyhow::Result<Option<SdkTracerProvider>> {
-    let setting = |name| std::env::var(name).unwrap_or_default().trim().to_lowercase();
-    let asked = setting("OTEL_TRACES_EXPORTER") == "otlp"
-        || !(setting("OTEL_EXPORTER_OTLP_ENDPOINT") + &setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")).is_empty();
-    if !asked || setting("OTEL_SDK_DISABLED") == "true" || setting("OTEL_TRACES_EXPORTER") == "none" {
-        return Ok(None);
-    }
-    let mut resource = Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
-    if setting("OTEL_SERVICE_NAME").is_empty() && !setting("OTEL_RESOURCE_ATTRIBUTES").contains("service.name=") {
-        resource = resource.with_service_name(service.to_owned());
-    }
-    let exporter = opentelemetry_otlp::SpanExporter::builder().build()?;
-    Ok(Some(SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build()))
 }

@@ -1,71 +1,135 @@
 //! Spans. Batching separates a message from the task that took it in, so a span's parent is
 //! always given outright, as a W3C `traceparent`.
 
+pub(crate) mod export;
+mod sampler;
+
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
 
 pub use opentelemetry::trace::SpanKind;
-use opentelemetry::trace::{
-    Span as _, SpanContext, SpanId, Status, TraceContextExt, TraceFlags, TraceId, TraceState, Tracer, TracerProvider,
-};
-use opentelemetry::{Context, KeyValue, Value};
-use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SdkTracer, SdkTracerProvider};
+use opentelemetry::trace::{SpanContext, SpanId, Status, TraceFlags, TraceId, TraceState};
+use opentelemetry::{KeyValue, Value};
+use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SpanData, SpanProcessor};
 
-static TRACER: OnceLock<SdkTracer> = OnceLock::new();
+use self::export::EXPORT;
 
-pub(crate) fn export_through(provider: &SdkTracerProvider) {
-    let _ = TRACER.set(provider.tracer("setline"));
+/// Ends when dropped. One that is not exported still has ids, for logs and receivers.
+pub struct Span {
+    name: Cow<'static, str>,
+    kind: SpanKind,
+    trace: TraceId,
+    id: SpanId,
+    parent: SpanId,
+    /// What the next in line is told.
+    sampled: bool,
+    started: SystemTime,
+    record: Option<Box<Record>>,
 }
 
-/// Ends when dropped. With no collector set it still has ids, for logs and receivers.
-pub struct Span {
-    context: SpanContext,
-    exported: Option<Box<opentelemetry_sdk::trace::Span>>,
+/// What only an exported span has.
+#[derive(Default)]
+struct Record {
+    attributes: Vec<KeyValue>,
+    status: Status,
+    ended: Option<SystemTime>,
 }
 
 impl Span {
     /// A `traceparent` that is not valid starts a new trace.
     pub fn start(name: impl Into<Cow<'static, str>>, kind: SpanKind, traceparent: Option<&str>) -> Self {
-        let parent = traceparent.and_then(parse);
-        let Some(tracer) = TRACER.get() else {
-            let ids = RandomIdGenerator::default();
-            let (trace, flags) =
-                parent.map_or_else(|| (ids.new_trace_id(), TraceFlags::default()), |p| (p.trace_id(), p.trace_flags()));
-            return Self {
-                context: SpanContext::new(trace, ids.new_span_id(), flags, false, TraceState::NONE),
-                exported: None,
-            };
-        };
-        let parent = parent.map_or_else(Context::new, |parent| Context::new().with_remote_span_context(parent));
-        let span = tracer.span_builder(name).with_kind(kind).start_with_context(tracer, &parent);
-        Self { context: span.span_context().clone(), exported: span.is_recording().then(|| Box::new(span)) }
+        let (name, parent, ids) = (name.into(), traceparent.and_then(parse), RandomIdGenerator::default());
+        let trace = parent.as_ref().map_or_else(|| ids.new_trace_id(), SpanContext::trace_id);
+        let taken = EXPORT.get().map(|export| export.sampler.takes(parent.as_ref(), trace, &name, &kind));
+        Self {
+            name,
+            kind,
+            trace,
+            id: ids.new_span_id(),
+            parent: parent.as_ref().map_or(SpanId::INVALID, SpanContext::span_id),
+            sampled: taken.unwrap_or_else(|| parent.is_some_and(|parent| parent.is_sampled())),
+            started: SystemTime::now(),
+            record: (taken == Some(true)).then(Box::default),
+        }
+    }
+
+    /// Asks for the span to be exported even if its trace was not sampled. What was set before is lost.
+    pub fn keep(&mut self) {
+        if self.record.is_none() && EXPORT.get().is_some_and(|export| export.sampler.takes_notable()) {
+            (self.sampled, self.record) = (true, Some(Box::default()));
+        }
+    }
+
+    /// A span beside this one, for a wait that ended when this one began.
+    pub fn wait_before(&self, name: &'static str, wait: Duration) -> Self {
+        let record = || Box::new(Record { ended: Some(self.started), ..Record::default() });
+        Self {
+            name: name.into(),
+            kind: SpanKind::Internal,
+            id: RandomIdGenerator::default().new_span_id(),
+            started: self.started - wait,
+            // A trace has only one root.
+            record: (self.is_exported() && self.parent != SpanId::INVALID).then(record),
+            ..*self
+        }
     }
 
     pub fn is_exported(&self) -> bool {
-        self.exported.is_some()
+        self.record.is_some()
     }
 
     /// `value` is worked out only if the span will be exported.
     pub fn set<V: Into<Value>>(&mut self, key: &'static str, value: impl FnOnce() -> V) {
-        if let Some(span) = &mut self.exported {
-            span.set_attribute(KeyValue::new(key, value()));
+        if let Some(record) = &mut self.record {
+            record.attributes.push(KeyValue::new(key, value()));
         }
     }
 
-    /// `kind` is a word of ours, never text from outside.
-    pub fn fail(&mut self, kind: &'static str) {
-        self.set("error.type", || kind);
-        if let Some(span) = &mut self.exported {
-            span.set_status(Status::error(kind));
+    /// Names the server of `url`. The path and query may be secrets, and are left out.
+    pub fn set_server(&mut self, url: &str) {
+        if let Some(url) = self.record.as_ref().and_then(|_| reqwest::Url::parse(url).ok()) {
+            self.set("url.full", || url.origin().ascii_serialization());
+            self.set("server.address", || url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned());
+            self.set("server.port", || i64::from(url.port_or_known_default().unwrap_or_default()));
+        }
+    }
+
+    /// `kind` is a status code or a word of ours, never text from outside.
+    pub fn fail(&mut self, kind: impl Into<Cow<'static, str>>) {
+        if let Some(record) = &mut self.record {
+            let kind = kind.into();
+            record.status = Status::error(kind.clone());
+            record.attributes.push(KeyValue::new("error.type", kind));
         }
     }
 
     pub fn trace_id(&self) -> String {
-        self.context.trace_id().to_string()
+        self.trace.to_string()
     }
 
     pub fn traceparent(&self) -> String {
-        format!("00-{}-{}-{:02x}", self.context.trace_id(), self.context.span_id(), self.context.trace_flags())
+        format!("00-{}-{}-{:02x}", self.trace, self.id, u8::from(self.sampled))
+    }
+}
+
+impl Drop for Span {
+    fn drop(&mut self) {
+        let Some((record, export)) = self.record.take().zip(EXPORT.get()) else { return };
+        export.queue.on_end(SpanData {
+            span_context: SpanContext::new(self.trace, self.id, TraceFlags::SAMPLED, false, TraceState::NONE),
+            parent_span_id: self.parent,
+            parent_span_is_remote: self.parent != SpanId::INVALID,
+            span_kind: self.kind.clone(),
+            name: std::mem::take(&mut self.name),
+            start_time: self.started,
+            end_time: record.ended.unwrap_or_else(SystemTime::now),
+            attributes: record.attributes,
+            dropped_attributes_count: 0,
+            events: Default::default(),
+            links: Default::default(),
+            status: record.status,
+            instrumentation_scope: export.scope.clone(),
+        });
     }
 }
 
