@@ -35,7 +35,7 @@ use crate::lanes::Lanes;
 #[derive(Clone, Debug, clap::Args)]
 pub struct DispatcherSettings {
     /// Requests in flight over all channels; one with a large body counts once for each 16 KiB
-    #[arg(long, env = "SETLINE_MAX_IN_FLIGHT", default_value_t = 4_096, value_parser = clap::value_parser!(u32).range(16..))]
+    #[arg(long, env = "SETLINE_MAX_IN_FLIGHT", default_value_t = 3_072, value_parser = clap::value_parser!(u32).range(16..))]
     pub max_in_flight: u32,
 }
 

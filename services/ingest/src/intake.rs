@@ -127,9 +127,13 @@ fn draft(app: &App, event: &Incoming, event_type: &str, span: &Span) -> Result<D
         return Err(app.request_too_large());
     }
     let mut input: EventInput = input::parse(event.body())?;
-    if input.event_type.get_or_insert_with(|| event_type.to_owned()).trim().to_lowercase() != event_type.to_lowercase()
+    if let Some(claimed) =
+        input.event_type.replace(event_type.into()).filter(|claimed| !claimed.trim().eq_ignore_ascii_case(event_type))
     {
-        return Err(Problem::invalid("eventType", format!("differs from the routing key's {}", quoted(event_type))));
+        return Err(Problem::invalid(
+            "eventType",
+            format!("is {}, but the routing key says {}", quoted(&claimed), quoted(event_type)),
+        ));
     }
     if input.idempotency_key.as_ref().is_none_or(|key| key.trim().is_empty()) {
         if event.message_id().is_some_and(|id| id.contains('\0')) {

@@ -19,7 +19,7 @@ pub async fn run(app: Arc<App>) {
         every("cancellations", 2 * SECOND, || store.watched(store.cancel_for_deleted_channels())),
         every("erasure", 5 * SECOND, || store.watched(store.continue_erasure(None))),
         every("roll-ups", 5 * SECOND, || store.watched(roll_up(store))),
-        every("vacuum", 10 * SECOND, || store.watched(done(store.vacuum_queues()))),
+        every("tables", SECOND, || store.watched(done(store.tend_tables()))),
         every("idempotency keys", 60 * SECOND, || store.watched(store.forget_idempotency_keys())),
         every("expired keys", 600 * SECOND, || store.watched(done(store.forget_expired_keys()))),
         async {

@@ -10,6 +10,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, FromRow, query, query_as, types};
 use uuid::Uuid;
 
+use crate::error::naming;
 use crate::{Change, Result, Store};
 
 /// A reference as the id and the name that it could be.
@@ -123,10 +124,12 @@ impl Change {
 
     pub async fn save_service(&mut self, service: &Service) -> Result<()> {
         query(
-            "insert into services (id, name, brand, header_prefix, require_confirmation, publish_rate_limit, defaults, created_at)
-             values ($1, $2, $3, $4, $5, $6, $7, $8)
+            "insert into services (id, name, brand, header_prefix, require_confirmation, publish_rate_limit, defaults, created_at,
+                                   embed_origins)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9)
              on conflict (id) do update
-             set (name, brand, header_prefix, require_confirmation, publish_rate_limit, defaults) = ($2, $3, $4, $5, $6, $7)",
+             set (name, brand, header_prefix, require_confirmation, publish_rate_limit, defaults, embed_origins)
+               = ($2, $3, $4, $5, $6, $7, $9)",
         )
         .bind(service.id)
         .bind(&service.name)
@@ -136,8 +139,9 @@ impl Change {
         .bind(service.publish_rate_limit)
         .bind(types::Json(&service.defaults))
         .bind(service.created_at)
+        .bind(&service.embed_origins)
         .execute(&mut *self.tx)
-        .await?;
+        .await.map_err(naming(&service.name))?;
         self.outdate_channels(Scope::of(service.id, None)).await
     }
 
@@ -155,7 +159,8 @@ impl Change {
         .bind(event_type.schema.as_ref().map(Json::get).map(str::as_bytes))
         .bind(event_type.created_at)
         .execute(&mut *self.tx)
-        .await?;
+        .await
+        .map_err(naming(&event_type.name))?;
         Ok(())
     }
 
@@ -170,7 +175,8 @@ impl Change {
         .bind(&user.description)
         .bind(user.created_at)
         .execute(&mut *self.tx)
-        .await?;
+        .await
+        .map_err(naming(&user.name))?;
         self.outdate_channels(Scope::of(user.service_id, Some(user.id))).await
     }
 

@@ -9,6 +9,7 @@ use setline_domain::{ChannelId, ServiceId, UserId};
 use sqlx::{FromRow, query, query_as, query_scalar, types};
 
 use crate::catalog::id_and_name;
+use crate::error::naming;
 use crate::{Change, Result, Store};
 
 /// Live channels, each as a whole [`Channel`].
@@ -168,7 +169,8 @@ impl Change {
         .bind(&channel.sealed.ciphertext)
         .bind(channel.updated_at)
         .execute(&mut *self.tx)
-        .await?;
+        .await
+        .map_err(naming(channel.name.as_deref().unwrap_or_default()))?;
         Ok(())
     }
 

@@ -29,7 +29,8 @@ const GENERAL_SESSION: &str = session!("set plan_cache_mode = force_custom_plan;
 /// outbox is empty, and must still be fast when it holds millions of rows.
 const PIPELINE_SESSION: &str = session!(
     "set plan_cache_mode = force_generic_plan; set enable_seqscan = off; set enable_bitmapscan = off;
-     set enable_hashjoin = off; set enable_mergejoin = off; set enable_memoize = off"
+     set enable_hashjoin = off; set enable_mergejoin = off; set enable_memoize = off;
+     set enable_sort = off; set enable_incremental_sort = off"
 );
 
 #[derive(Clone, clap::Args)]

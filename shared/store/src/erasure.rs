@@ -95,9 +95,14 @@ async fn erase_events(db: &mut PgConnection, service: ServiceId, events: &[Event
     .execute(&mut *db)
     .await?;
     query(
+        // An error with no status may name the receiver's host, and so may a reason made from one.
         "with responses as (
-             update attempts a set response = null from unnest($2) e (id)
-             where a.message_id between e.id and last_message_of(e.id) and a.response is not null)
+             update attempts a set response = null, error = case when status is null then 'erased' else error end
+             from unnest($2) e (id)
+             where a.message_id between e.id and last_message_of(e.id) and (a.response is not null or a.status is null)),
+         reasons as (
+             update messages m set reason = 'erased' from unnest($2) e (id)
+             where m.service_id = $1 and m.id between e.id and last_message_of(e.id) and m.ended = 'dead' and m.reason <> 'expired')
          update events set erased = true, size = 0, payload = null, title = null, body = null, url = null, tags = '[]', idempotency_key = null
          where service_id = $1 and id = any($2)",
     )

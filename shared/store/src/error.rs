@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use setline_domain::problem::quoted;
 use setline_domain::{Problem, ProblemKind};
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -9,8 +10,8 @@ pub enum StoreError {
     /// Trying again later may work.
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
-    #[error("that name is taken")]
-    NameTaken,
+    #[error("the name {0} is taken")]
+    NameTaken(String),
     #[error("no history partition covers this moment")]
     NoPartition,
     #[error("{0}")]
@@ -23,12 +24,11 @@ impl From<sqlx::Error> for StoreError {
         let transient = match &error {
             Database(refusal) => {
                 let code = refusal.code().unwrap_or_default();
-                match (code.as_ref(), refusal.constraint()) {
-                    ("23505", Some(index)) if index.ends_with("_name") => return Self::NameTaken,
-                    ("23514", None) => return Self::NoPartition,
-                    // Connection, read-only standby, deadlock, resources, lock time-out, shutdown, I/O.
-                    _ => ["08", "25", "40", "53", "55", "57", "58"].iter().any(|class| code.starts_with(class)),
+                if code == "23514" && refusal.constraint().is_none() {
+                    return Self::NoPartition;
                 }
+                // Connection, read-only standby, deadlock, resources, lock time-out, shutdown, I/O.
+                ["08", "25", "40", "53", "55", "57", "58"].iter().any(|class| code.starts_with(class))
             }
             other => matches!(other, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed),
         };
@@ -36,10 +36,18 @@ impl From<sqlx::Error> for StoreError {
     }
 }
 
+/// Reads the error of a statement that saves something under `name`.
+pub(crate) fn naming(name: &str) -> impl FnOnce(sqlx::Error) -> StoreError {
+    move |error| match error.as_database_error().and_then(|refusal| refusal.constraint()) {
+        Some(index) if index.ends_with("_name") => StoreError::NameTaken(name.to_owned()),
+        _ => error.into(),
+    }
+}
+
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::NameTaken => Self::conflict("is taken").within("name"),
+            StoreError::NameTaken(name) => Self::conflict(format!("{} is taken", quoted(&name))).within("name"),
             StoreError::Unavailable(_) | StoreError::NoPartition => {
                 tracing::debug!(%error, "refusing a request");
                 Self::new(ProblemKind::Unavailable, "the database is unavailable; try again shortly")

@@ -3,12 +3,14 @@
 mod catalog;
 mod change;
 mod channels;
+mod checkup;
 mod connection;
 mod erasure;
 mod error;
 mod history;
 mod keys;
 pub mod leases;
+pub mod lookups;
 pub mod notices;
 pub mod outbox;
 pub mod publish;
@@ -16,7 +18,9 @@ pub mod replays;
 mod retention;
 pub mod routes;
 mod schema;
+mod sessions;
 mod stats;
+mod tuning;
 
 pub use change::{Actor, Change};
 pub use channels::ChannelFilter;

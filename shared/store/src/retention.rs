@@ -53,17 +53,4 @@ impl Store {
         );
         Ok(Pass::more_if(forgotten.bind(BATCH as i64).execute(&self.pipeline()?).await?.rows_affected() == BATCH))
     }
-
-    /// These tables are queues, whose every row is soon deleted. Autovacuum comes once a minute,
-    /// and by then each search of them wades through a minute's dead rows.
-    pub async fn vacuum_queues(&self) -> Result<()> {
-        let sql =
-            "select coalesce(sum(n_dead_tup), 0) > 50000 from pg_stat_user_tables where relid = 'outbox'::regclass";
-        if query_scalar(sql).fetch_one(&self.general()?).await? {
-            sqlx::raw_sql("vacuum (skip_locked, index_cleanup on) outbox, tally_log, notices")
-                .execute(&self.general()?)
-                .await?;
-        }
-        Ok(())
-    }
 }

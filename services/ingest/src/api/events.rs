@@ -59,7 +59,11 @@ struct BatchResults {
 /// Publish an event
 ///
 /// Answers after the commit. A repeated idempotency key gets the first event's id.
-#[utoipa::path(post, path = "/events", tag = "events", request_body = EventInput, responses((status = 202, body = Published)))]
+#[utoipa::path(
+    post, path = "/events", tag = "events", request_body = EventInput,
+    params(("Idempotency-Key" = Option<String>, Header, description = "Used if the body has no `idempotencyKey`")),
+    responses((status = 202, body = Published))
+)]
 async fn publish_event(
     State(app): Ctx,
     Caller(key): Caller,

@@ -27,6 +27,7 @@ use utoipa::openapi::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
 use self::problem::Refusal;
+pub use self::problem::status_of;
 use crate::App;
 
 type Routes = OpenApiRouter<Arc<App>>;
@@ -39,15 +40,19 @@ const USER: &str = "/v1/services/{service}/users/{user}";
 /// Every route that takes a key. Adding one here also adds it to the OpenAPI document.
 fn documented() -> Routes {
     let for_service_or_user = || history::routes().merge(replays::routes());
-    Routes::new()
-        .merge(catalog::routes())
-        .merge(keys::routes())
-        .nest(SERVICE, document::for_whole_service(for_service_or_user()))
-        .nest(SERVICE, events::service_routes().merge(history::service_routes()))
-        .nest(SERVICE, channels::service_routes().merge(replays::service_routes()))
-        .nest(USER, for_service_or_user().merge(events::user_routes()).merge(history::user_routes()))
-        .nest(USER, channels::user_routes().merge(keys::user_routes()))
-        .nest(&format!("{USER}/channels"), channels::routes())
+    // Nesting twice under one prefix would drop routes from the document, so each set is merged first.
+    let service = document::for_whole_service(for_service_or_user())
+        .merge(events::service_routes())
+        .merge(history::service_routes())
+        .merge(channels::service_routes())
+        .merge(replays::service_routes());
+    let user = for_service_or_user()
+        .merge(events::user_routes())
+        .merge(history::user_routes())
+        .merge(channels::user_routes())
+        .merge(keys::user_routes())
+        .nest("/channels", channels::routes());
+    catalog::routes().merge(keys::routes()).nest(SERVICE, service).nest(USER, user)
 }
 
 pub fn openapi() -> OpenApi {
