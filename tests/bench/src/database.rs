@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use sqlx::{Connection, PgConnection};
 
-async fn connect(url: &str) -> Result<PgConnection> {
+pub async fn connect(url: &str) -> Result<PgConnection> {
     PgConnection::connect(url).await.context("cannot connect to Setline's PostgreSQL")
 }
 

@@ -4,6 +4,7 @@
 mod api;
 mod certificates;
 mod database;
+mod history;
 mod lane;
 mod load;
 mod meter;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::{
-    database,
+    database, history,
     lane::Lane,
     load::Load,
     meter::{self, Group, Meter, Usage},
@@ -72,6 +72,10 @@ impl Trial<'_> {
                 self.site.create_channels(self.receiver).await?;
                 cold = self.warm_up().await?.filter(|_| report_cold);
             }
+            if let Plan::History { messages } = plan {
+                let url = self.site.target.as_setline().and_then(|setline| setline.database_url.as_ref());
+                history::fill(url.context("it needs --database-url")?, &self.site.name, messages).await?;
+            }
             if self.site.workload.saturates() {
                 let Counts { missing, misrouted, .. } = self.flow(REHEARSAL).await?.counts;
                 ensure!(
@@ -87,6 +91,12 @@ impl Trial<'_> {
             Plan::Broadcast => self.flow(Load::Count(1)).await?,
             Plan::Backlog => self.backlog(load).await?,
             Plan::Replay { messages } => self.replay(messages).await?,
+            Plan::History { .. } => {
+                let mut run = self.flow(load).await?;
+                let Site { target, name, workload } = self.site;
+                run.figures.extend(history::time_routes(target.api(), name, workload.users).await?);
+                run
+            }
             Plan::Create => self.create().await?,
             Plan::Idle => self.idle().await?,
         };

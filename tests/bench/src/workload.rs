@@ -18,6 +18,10 @@ pub enum Plan {
     Broadcast,
     Idle,
     Create,
+    /// A flow, and timings of the lists, over a long history.
+    History {
+        messages: u32,
+    },
     Replay {
         messages: u32,
     },
@@ -121,6 +125,7 @@ const FURTHER: &[Workload] = &[
     Workload { name: "idle", about: "CPU at rest with 10,000 channels that have been used", plan: Plan::Idle, users: 10_000, seconds: 30, ..SPREAD },
     Workload { name: "create", about: "creating 1,000 channels", plan: Plan::Create, users: 1000, ..SPREAD },
     Workload { name: "replay", about: "replaying 10,000 messages of one channel", plan: Plan::Replay { messages: 10_000 }, users: 1, ..BATCH },
+    Workload { name: "history", about: "spread, and the lists, over 10,000,000 messages", plan: Plan::History { messages: 10_000_000 }, ..VARIED },
 ];
 
 impl Workload {
@@ -131,12 +136,13 @@ impl Workload {
 
     /// Whether it measures the most that a target can carry.
     pub fn saturates(&self) -> bool {
-        self.plan == Plan::Flow && self.rate.is_none()
+        matches!(self.plan, Plan::Flow | Plan::History { .. }) && self.rate.is_none()
     }
 
     /// Whether a run leaves the channels as it found them, so that the next can use them too.
     pub fn leaves_no_trace(&self) -> bool {
-        matches!(self.plan, Plan::Flow | Plan::Idle | Plan::Broadcast) && !matches!(self.manner, Manner::HangEvery(_))
+        matches!(self.plan, Plan::Flow | Plan::Idle | Plan::Broadcast | Plan::History { .. })
+            && !matches!(self.manner, Manner::HangEvery(_))
     }
 
     fn adjusted(mut self, options: &Options) -> Self {
@@ -145,7 +151,7 @@ impl Workload {
         match (&mut self.plan, options.size) {
             (Plan::Broadcast, Some(size)) => self.channels_each = size,
             (Plan::Idle | Plan::Create, Some(size)) => self.users = size,
-            (Plan::Replay { messages }, Some(size)) => *messages = size,
+            (Plan::Replay { messages } | Plan::History { messages }, Some(size)) => *messages = size,
             _ => {}
         }
         self

@@ -27,7 +27,8 @@ impl Target for Svix {
     }
 
     fn objection(&self, workload: &Workload) -> Option<&'static str> {
-        let particular = workload.way != Way::Single || workload.rule.is_some() || workload.plan == Plan::Backlog;
+        let own_plan = matches!(workload.plan, Plan::Backlog | Plan::History { .. });
+        let particular = workload.way != Way::Single || workload.rule.is_some() || own_plan;
         particular.then_some("it is written for Setline's API")
     }
 
