@@ -1,0 +1,185 @@
+//! The commands that are one call of the API each. [`table`] lists them; this file reads that list.
+
+mod fields;
+mod show;
+mod table;
+
+use anyhow::{Context, Result};
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand};
+use reqwest::Method;
+
+pub use self::fields::json_argument;
+use self::fields::{Body, Field};
+use self::show::Show;
+use self::table::RESOURCES;
+use crate::connection::Connection;
+use crate::{Api, Request};
+
+struct Resource {
+    name: &'static str,
+    aliases: &'static [&'static str],
+    about: &'static str,
+    actions: &'static [Action],
+}
+
+struct Action {
+    /// Empty for what the resource's name does by itself.
+    name: &'static str,
+    about: &'static str,
+    /// A method and the paths that it may go to, longest first: `GET U/events S/events`. A
+    /// `{parameter}` named after the resource is an argument, and the others are flags.
+    route: &'static str,
+    fields: &'static [&'static [Field]],
+    show: Show,
+}
+
+impl Action {
+    fn method(&self) -> Method {
+        self.route.split(' ').next().and_then(|method| method.parse().ok()).expect("a route starts with its method")
+    }
+
+    fn paths(&self) -> Vec<Vec<&'static str>> {
+        let expand = |segment| match segment {
+            "S" => vec!["services", "{service}"],
+            "U" => vec!["services", "{service}", "users", "{user}"],
+            _ => vec![segment],
+        };
+        let path = |short: &'static str| ["v1"].into_iter().chain(short.split('/').flat_map(expand)).collect();
+        self.route.split(' ').skip(1).map(path).collect()
+    }
+
+    fn fields(&self) -> impl Iterator<Item = &'static Field> {
+        self.fields.iter().copied().flatten()
+    }
+
+    fn has_body(&self) -> bool {
+        !matches!(self.method(), Method::GET | Method::DELETE)
+    }
+
+    fn describe(&self, resource: &Resource, command: Command) -> Command {
+        let paths = self.paths();
+        let in_path = parameters(&paths[0]).map(|name| {
+            let has_name = matches!(name, "service" | "user" | "event-type" | "channel");
+            let arg = Arg::new(name).value_name(if has_name { "NAME" } else { "ID" });
+            let arg = arg.required(paths.iter().all(|path| parameters(path).any(|other| other == name)));
+            let arg =
+                arg.help(format!("The {}'s {}", name.replace('-', " "), if has_name { "name or id" } else { "id" }));
+            match name {
+                _ if name == resource.name => arg,
+                "service" => arg.long(name).short('s').env("SETLINE_SERVICE"),
+                _ => arg.long(name).short(name.chars().next()),
+            }
+        });
+        let switch = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
+        let paging = [
+            Arg::new("limit").long("limit").value_name("N").help("How many to a page: 1 to 1000, 50 by default"),
+            Arg::new("cursor").long("cursor").value_name("CURSOR").help("Go on from an earlier page"),
+            switch("all", "Go through every page"),
+        ];
+        let command = command
+            .args(in_path)
+            .args(self.fields().map(Field::arg))
+            .args(matches!(self.show, Show::Table(_)).then_some(paging).into_iter().flatten())
+            .args(matches!(self.show, Show::Progress).then(|| switch("no-wait", "Do not wait for it to end")))
+            .arg(switch("json", "Print the API's JSON"));
+        Connection::augment_args(command).about(self.about)
+    }
+}
+
+fn parameter(segment: &'static str) -> Option<&'static str> {
+    segment.strip_prefix('{')?.strip_suffix('}')
+}
+
+fn parameters(path: &[&'static str]) -> impl Iterator<Item = &'static str> {
+    path.iter().copied().filter_map(parameter)
+}
+
+/// One of the table's actions, with its arguments.
+pub struct Call {
+    action: &'static Action,
+    arguments: ArgMatches,
+}
+
+impl Call {
+    pub async fn run(self) -> Result<()> {
+        let api = Connection::from_arg_matches(&self.arguments)?.open()?;
+        self.action.show.present(&api, self.request(&api)?, &self).await
+    }
+
+    fn value(&self, name: &str) -> Option<&str> {
+        self.arguments.try_get_one::<String>(name).ok().flatten().map(String::as_str)
+    }
+
+    fn switch(&self, name: &str) -> bool {
+        self.arguments.get_flag(name)
+    }
+
+    fn request(&self, api: &Api) -> Result<Request> {
+        let segments = self
+            .path()?
+            .into_iter()
+            .map(|segment| parameter(segment).and_then(|name| self.value(name)).unwrap_or(segment));
+        let request = api.request(self.action.method(), segments)?;
+        if !self.action.has_body() {
+            return Ok(self
+                .action
+                .fields()
+                .fold(request, |request, field| field.add_to_query(request, &self.arguments)));
+        }
+        let mut body = Body::default();
+        self.action.fields().try_for_each(|field| field.add_to_body(&mut body, &self.arguments))?;
+        Ok(request.json(serde_json::to_string(&body)?))
+    }
+
+    /// The path that uses every parameter that was given, so that none is dropped and a call reaches too far.
+    fn path(&self) -> Result<Vec<&'static str>> {
+        let paths = self.action.paths();
+        let (given, missing): (Vec<_>, Vec<_>) = parameters(&paths[0]).partition(|name| self.value(name).is_some());
+        let path = paths.into_iter().find(|path| parameters(path).eq(given.iter().copied()));
+        path.with_context(|| format!("--{} is needed too", missing.join(" and --")))
+    }
+}
+
+impl Subcommand for Call {
+    fn augment_subcommands(whole: Command) -> Command {
+        whole.subcommands(RESOURCES.iter().map(|resource| {
+            let bare = Command::new(resource.name).aliases(resource.aliases).subcommand_required(true);
+            let command =
+                resource.actions.iter().fold(bare.arg_required_else_help(true), |command, action| match action.name {
+                    "" => {
+                        let command = command.subcommand_required(false).arg_required_else_help(false);
+                        action.describe(resource, command.args_conflicts_with_subcommands(true))
+                    }
+                    name => command.subcommand(action.describe(resource, Command::new(name))),
+                });
+            command.about(resource.about)
+        }))
+    }
+
+    fn augment_subcommands_for_update(whole: Command) -> Command {
+        Self::augment_subcommands(whole)
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        RESOURCES.iter().any(|resource| resource.name == name)
+    }
+}
+
+impl FromArgMatches for Call {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let call = matches.subcommand().and_then(|(resource, arguments)| {
+            let (name, arguments) = arguments.subcommand().unwrap_or(("", arguments));
+            let actions = RESOURCES.iter().find(|known| known.name == resource)?.actions;
+            Some(Self { action: actions.iter().find(|action| action.name == name)?, arguments: arguments.clone() })
+        });
+        call.ok_or_else(|| clap::Error::new(ErrorKind::MissingSubcommand))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|call| *self = call)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,143 @@
+//! Makes a call and shows its answer.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::Call;
+use crate::api::{Answer, Page, Patience};
+use crate::output::{Record, Table, counted, field, print, print_json, print_record, progress_bar, write_json};
+use crate::{Api, Request};
+
+/// Someone is waiting for the answer.
+const BRIEFLY: Duration = Duration::from_secs(5);
+const THROUGH_A_RESTART: Duration = Duration::from_secs(60);
+const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+
+pub enum Show {
+    Record,
+    /// A record with something in it that the API shows only once.
+    Secret(&'static str),
+    /// A list, with these columns.
+    Table(&'static str),
+    /// This sentence, for an answer with no body.
+    Done(&'static str),
+    /// A test's outcome, which is also the command's.
+    Outcome,
+    Stats,
+    /// A replay job, followed to its end.
+    Progress,
+}
+
+impl Show {
+    pub(super) async fn present(&self, api: &Api, request: Request, call: &Call) -> Result<()> {
+        if let Self::Table(columns) = self {
+            return list(api, request, columns, call).await;
+        }
+        let patience = if call.action.method() == Method::GET { BRIEFLY } else { Duration::ZERO };
+        let mut answer = api.insist(&request, &mut Patience::new(patience)).await?;
+        if matches!(self, Self::Progress) && !call.switch("no-wait") {
+            answer = follow_replay(api, answer, call).await?;
+        }
+        match self {
+            _ if call.switch("json") && answer.body.is_empty() => print("{}")?,
+            _ if call.switch("json") => print_json(answer.json::<Box<RawValue>>()?.get())?,
+            Self::Done(_) if answer.status == 202 => print("Accepted. The rest is done in the background.")?,
+            Self::Done(sentence) => print(sentence)?,
+            Self::Stats => print_stats(&answer.json()?)?,
+            _ => print_record(&answer.json()?)?,
+        }
+        let says = |name| answer.json().map(|record| field(&record, name));
+        match self {
+            Self::Secret(name) if !call.switch("json") && !says(name)?.is_empty() => {
+                eprintln!("\nKeep the {name}: it is not shown again.");
+            }
+            Self::Outcome => ensure!(says("delivered")? == "true", "the test failed: {}", says("error")?),
+            Self::Progress => ensure!(says("state")? != "canceled", "the replay was canceled"),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Prints each page as it comes, so that `--all` needs no more memory than one.
+async fn list(api: &Api, request: Request, columns: &'static str, call: &Call) -> Result<()> {
+    let (as_json, all) = (call.switch("json"), call.switch("all"));
+    let request = request.query("limit", call.value("limit").or(all.then_some("1000")));
+    let (mut table, mut cursor, mut first) = (Table::of(columns), call.value("cursor").map(String::from), true);
+    loop {
+        let answer = api.insist(&request.clone().query("cursor", cursor), &mut Patience::new(BRIEFLY)).await?;
+        let Page::<Box<RawValue>> { data, next_cursor } = answer.json()?;
+        if as_json {
+            let items: Vec<&str> = data.iter().map(|item| item.get()).collect();
+            write_json(if first {
+                r#"{"data":["#
+            } else if items.is_empty() {
+                ""
+            } else {
+                ","
+            })?;
+            write_json(&items.join(","))?;
+        } else {
+            table.print(&answer.json::<Page<Record>>()?.data)?;
+        }
+        (cursor, first) = (next_cursor, false);
+        if cursor.is_none() || !all {
+            break;
+        }
+    }
+    match cursor {
+        _ if as_json => print(format_args!(r#"],"nextCursor":{}}}"#, json!(cursor)))?,
+        Some(cursor) => eprintln!("\nThere are more: add --all, or --cursor {}", crate::output::inert(&cursor)),
+        None => {}
+    }
+    Ok(())
+}
+
+fn print_stats(stats: &Record) -> Result<()> {
+    const MESSAGES: &str = "name events messages pending delivered dead canceled attempts failedAttempts latencyMs";
+    for (name, part) in stats {
+        let Some(dimension) = name.strip_prefix("by") else {
+            print_record(&serde_json::from_str(part.get())?)?;
+            continue;
+        };
+        let points: Vec<Record> = serde_json::from_str(part.get())?;
+        if !points.is_empty() {
+            print(format_args!("\nBy {}", heck::AsTitleCase(dimension).to_string().to_lowercase()))?;
+            Table::of(if dimension == "StatusCode" { "name attempts latencyMs" } else { MESSAGES }).print(&points)?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the answer that shows the job ended.
+async fn follow_replay(api: &Api, mut answer: Answer, call: &Call) -> Result<Answer> {
+    #[derive(Deserialize)]
+    struct Job {
+        id: uuid::Uuid,
+        state: String,
+        queued: u64,
+        progress: f64,
+    }
+    const STEPS: u64 = 1_000;
+    let mut job: Job = answer.json()?;
+    let service = call.value("service").unwrap_or_default();
+    let request = api.within(Method::GET, service, call.value("user"), &["replays", &job.id.to_string()])?;
+    if job.state == "running" {
+        eprintln!("Replay {} is running. Ctrl-C leaves it to run; `setline replay cancel` stops it.", job.id);
+    }
+    let bar = progress_bar(Some(STEPS));
+    while job.state == "running" {
+        bar.set_position((job.progress * STEPS as f64) as u64);
+        bar.set_message(format!("{} queued", counted(job.queued, "message")));
+        tokio::time::sleep(PROGRESS_EVERY).await;
+        answer = api.insist(&request, &mut Patience::new(THROUGH_A_RESTART)).await?;
+        job = answer.json()?;
+    }
+    bar.finish_and_clear();
+    Ok(answer)
+}

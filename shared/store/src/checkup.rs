@@ -1,0 +1,27 @@
+//! What `setline doctor` asks the database.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use sqlx::{ConnectOptions, query_scalar};
+use tokio::time::timeout;
+
+use crate::{DatabaseSettings, Result, Store};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+impl Store {
+    /// Connects once. Unlike a server that is starting, it does not wait for the database to come up.
+    pub async fn server_version(settings: &DatabaseSettings) -> anyhow::Result<String> {
+        let options = settings.options()?;
+        let ask = async { query_scalar("show server_version").fetch_one(&mut options.connect().await?).await };
+        // sqlx repeats each cause in its own message, so the chain is left out.
+        timeout(PATIENCE, ask).await.context("it does not answer")?.map_err(|error| anyhow::anyhow!("{error}"))
+    }
+
+    /// A working dispatcher renews its lease twice a second.
+    pub async fn live_dispatchers(&self) -> Result<i64> {
+        let sql = "select count(*) from dispatchers where not leaving and renewed_at > now() - interval '5 seconds'";
+        Ok(query_scalar(sql).fetch_one(&self.general()?).await?)
+    }
+}
