@@ -113,12 +113,15 @@ async fn serve(
     let url = format!("http://{}", server.address());
     write_private(&dir.join("env"), &format!("SETLINE_URL={url}\nSETLINE_API_KEY={api_key}\n"))?;
     write_private(&dir.join("amqp-url"), &amqp_url)?;
+    write_private(&dir.join("database-url"), &server_settings.database.database_url)?;
+    let _announcement = setline_cli::announce_dev(dir)
+        .inspect_err(|error| eprintln!("Other commands will need SETLINE_URL and SETLINE_API_KEY: {error:#}"));
     let app = App::new(settings.ingest, server.address(), store.clone(), vault.clone(), transports.clone()).await?;
     let dispatcher = Dispatcher::new(&settings.dispatcher, store, vault, transports);
 
     let tour = Tour { url, api_key, dir: dir.clone() };
     tokio::spawn(async move { tour.give().await.inspect_err(|error| eprintln!("The sample did not work: {error:#}")) });
-    let ingest = app.run(broker.clone(), health.clone(), server, stop.clone());
+    let ingest = app.clone().run(setline_ui::router(app), broker.clone(), health.clone(), server, stop.clone());
     tokio::try_join!(ingest, dispatcher.run(broker, health, None, stop)).map(drop)
 }
 

@@ -8,7 +8,7 @@ mod tour;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use setline_store::{DatabaseSettings, Store};
 
 #[global_allocator]
@@ -26,6 +26,8 @@ struct Arguments {
 enum Command {
     /// Run everything on this machine, with a private PostgreSQL and RabbitMQ
     Dev(dev::DevSettings),
+    #[command(flatten)]
+    Client(setline_cli::Command),
     /// Serve the API and take events in
     Ingest(servers::IngestCommand),
     /// Deliver messages
@@ -46,6 +48,7 @@ async fn main() -> ExitCode {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = match settings::parse::<Arguments>().command {
         Command::Dev(settings) => dev::run(settings).await,
+        Command::Client(command) => setline_cli::run(command, Arguments::command).await,
         Command::Ingest(command) => command.run().await,
         Command::Dispatcher(command) => command.run().await,
         Command::Migrate(database) => {

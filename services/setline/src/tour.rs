@@ -1,22 +1,13 @@
 //! What `setline dev` shows: a sample service whose webhook comes back to this terminal.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use axum::Router;
-use axum::body::Bytes;
-use axum::extract::DefaultBodyLimit;
-use axum::http::{HeaderMap, StatusCode};
-use axum::routing::post;
 use reqwest::Method;
 use serde_json::{Value, json};
-use setline_domain::problem::shortened;
-use setline_signing::{Signer, generate_secret};
-use tokio::net::TcpListener;
-use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
+use setline_cli::{Api, Receiver};
+use setline_signing::generate_secret;
 
 const USER: &str = "/v1/services/demo/users/ada";
 const SAMPLE: &str = r#"{"eventType": "todo.created", "payload": {"title": "Send a first webhook"}}"#;
@@ -38,20 +29,21 @@ impl Tour {
             self.call(Method::POST, "/v1/services/demo/event_types", json!({"name": "todo.created"})).await?;
             self.call(Method::PUT, USER, json!({})).await?;
         }
-        let (secret, arrived) = (generate_secret(), Arc::new(Notify::new()));
-        let channel = json!({"url": receive(Signer::new(&secret), arrived.clone()).await?, "secret": secret, "eventTypes": ["*"]});
+        let secret = generate_secret();
+        let mut receiver = Receiver::start(&secret).await?;
+        let channel = json!({"url": receiver.url(), "secret": secret, "eventTypes": ["*"]});
         // Someone who has deleted the sample does not get it back.
         let method = if first_start { Method::PUT } else { Method::PATCH };
-        let has_sample = self.call(method, &format!("{USER}/channels/terminal"), channel).await?.is_success();
+        let has_sample = self.call(method, &format!("{USER}/channels/terminal"), channel).await?;
 
         println!(
-            "\nSetline is running. Ctrl-C stops it.\n\n  API  {url}\n  Key  {api_key}\n  Env  {}\n",
+            "\nSetline is running. Ctrl-C stops it.\n\n  API  {url}\n  UI   {url}/ui/sign-in#key={api_key}\n  Key  {api_key}\n  Env  {}\n",
             dir.join("env").display()
         );
         if first_start {
-            let status = self.call(Method::POST, &format!("{USER}/events"), serde_json::from_str(SAMPLE)?).await?;
-            ensure!(status.is_success(), "publishing answered {status}");
-            tokio::time::timeout(Duration::from_secs(30), arrived.notified())
+            let published = self.call(Method::POST, &format!("{USER}/events"), serde_json::from_str(SAMPLE)?).await?;
+            ensure!(published, "its event was refused");
+            tokio::time::timeout(Duration::from_secs(30), receiver.arrival())
                 .await
                 .context("the webhook did not arrive")?;
             std::fs::write(marker, "")?;
@@ -64,29 +56,10 @@ impl Tour {
         Ok(())
     }
 
-    async fn call(&self, method: Method, path: &str, body: Value) -> Result<StatusCode> {
-        let request = reqwest::Client::builder().no_proxy().build()?.request(method, format!("{}{path}", self.url));
-        Ok(request.header("x-api-key", &self.api_key).json(&body).send().await?.status())
+    /// Says whether the API agreed.
+    async fn call(&self, method: Method, path: &str, body: Value) -> Result<bool> {
+        let api = Api::new(&self.url, &self.api_key)?;
+        let request = api.request(method, path.split('/').skip(1))?.json(body.to_string());
+        Ok(api.exchange(&request).await?.status.is_success())
     }
-}
-
-/// Starts a receiver that verifies and prints what it gets, and returns its URL.
-async fn receive(signer: Signer, arrived: Arc<Notify>) -> Result<String> {
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let url = format!("http://{}/", listener.local_addr()?);
-    let show = async move |headers: HeaderMap, body: Bytes| {
-        let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let timestamp = header("webhook-timestamp").parse().unwrap_or_default();
-        if !signer.verifies(header("webhook-signature"), header("webhook-id"), timestamp, &body) {
-            println!("Refused a webhook whose signature is wrong.\n");
-            return StatusCode::UNAUTHORIZED;
-        }
-        let text = shortened(&String::from_utf8_lossy(&body), 2_000).replace(char::is_control, " ");
-        println!("Webhook received, signature verified:\n\n  {text}\n");
-        arrived.notify_one();
-        StatusCode::NO_CONTENT
-    };
-    let routes = Router::new().route("/", post(show)).layer(DefaultBodyLimit::disable());
-    tokio::spawn(async move { setline_runtime::serve::serve(listener, routes, &CancellationToken::new()).await });
-    Ok(url)
 }
