@@ -22,8 +22,12 @@ use crate::{Broker, Ticket, topology};
 
 /// A ticket costs the broker more than a message costs us. So once a window has had its free
 /// tickets, a channel that already got one waits for the next window, and quiet channels never do.
-const WINDOW: Duration = Duration::from_millis(50);
 const FREE_TICKETS: usize = 40;
+
+/// The more tickets the last window had, the longer this one is.
+fn window_after(tickets: usize) -> Duration {
+    Duration::from_micros(500 * tickets as u64).clamp(Duration::from_millis(50), Duration::from_millis(250))
+}
 
 #[derive(Clone, Default)]
 pub struct TicketOffice {
@@ -63,7 +67,7 @@ impl TicketOffice {
         let (mut window_ends, mut served, mut count) = (Instant::now(), HashSet::new(), 0);
         loop {
             if Instant::now() >= window_ends {
-                (window_ends, count) = (Instant::now() + WINDOW, 0);
+                (window_ends, count) = (Instant::now() + window_after(count), 0);
                 served.clear();
             }
             let (round, deferred): (Vec<Ticket>, bool) = {
