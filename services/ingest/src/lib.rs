@@ -4,7 +4,7 @@
 //! to its commit is in [`publish`].
 
 mod api;
-mod app;
+pub mod app;
 mod intake;
 mod operational;
 mod publish;
@@ -21,14 +21,20 @@ use setline_runtime::serve::Server;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use api::openapi;
+pub use api::{openapi, status_of};
 pub use app::App;
+pub use publish::{Draft, Source};
 pub use settings::IngestSettings;
 
 impl App {
-    /// Works until `stop`, then finishes the requests and AMQP events that it has taken.
+    pub fn settings(&self) -> &IngestSettings {
+        &self.settings
+    }
+
+    /// Serves the API and `pages` until `stop`, then finishes the requests and AMQP events that it has taken.
     pub async fn run(
         self: Arc<Self>,
+        pages: axum::Router,
         broker: Broker,
         health: Health,
         server: Server,
@@ -40,7 +46,7 @@ impl App {
         loops.spawn(operational::run(self.clone()));
         loops.spawn(upkeep::run(self.clone()));
         let intake = tokio::spawn(intake::run(self.clone(), broker, health.optional("intake"), stop.clone()));
-        let http = tokio::spawn(server.run(api::router(self), health, stop));
+        let http = tokio::spawn(server.run(api::router(self, pages), health, stop));
         tokio::select! {
             stopped = async { tokio::try_join!(intake, http) } => Ok(stopped.map(drop)?),
             // They never end but by a panic.

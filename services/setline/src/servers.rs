@@ -66,7 +66,7 @@ impl IngestCommand {
         let _telemetry = Telemetry::start("setline-ingest", &self.log)?;
         let Parts { store, broker, vault, transports, health, server } = self.server.assemble().await?;
         let app = App::new(self.ingest, server.address(), store, vault, transports).await?;
-        app.run(broker, health, server, stop_on_signal()?).await
+        app.clone().run(setline_ui::router(app), broker, health, server, stop_on_signal()?).await
     }
 }
 

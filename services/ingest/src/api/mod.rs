@@ -59,11 +59,12 @@ pub fn openapi() -> OpenApi {
     document::complete(documented().into_openapi())
 }
 
-pub fn router(app: Arc<App>) -> Router {
+pub fn router(app: Arc<App>, pages: Router) -> Router {
     let document = axum::body::Bytes::from(openapi().to_json().expect("the document is plain JSON"));
     Router::from(documented())
         .nest(&format!("{USER}/subscriptions"), channels::routes().into())
         .merge(links::routes())
+        .merge(pages.with_state(()))
         .layer(middleware::from_fn_with_state(app.clone(), while_database_answers))
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
         .fallback(async || {

@@ -9,6 +9,7 @@ pub mod confirmation;
 pub mod history;
 pub mod keys;
 pub mod replays;
+pub mod sessions;
 pub mod trials;
 
 use std::net::SocketAddr;

@@ -1,0 +1,206 @@
+// What the pages do in the browser. Templates ask for it with `data-` attributes.
+
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const toggle = (element, attribute) => element.setAttribute(attribute, element.getAttribute(attribute) !== "true");
+const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+
+function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handle(element, event);
+  });
+}
+
+// Times
+
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+
+function showTime(element) {
+  const time = new Date(element.dateTime);
+  element.title = time.toISOString();
+  if ("relative" in element.dataset) {
+    const seconds = (time - Date.now()) / 1000;
+    const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? [];
+    element.textContent = unit ? new Intl.RelativeTimeFormat("en").format(Math.round(seconds / size), unit) : "Due now";
+  } else {
+    const year = time.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+    const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+    element.textContent = time.toLocaleString("en", { year, month: "short", day: "numeric", ...clock });
+  }
+}
+
+/** The server reads and writes UTC, and the picker local time. */
+function makePicker(input) {
+  const time = new Date(input.value);
+  if (input.value && (isNaN(time) || !input.value.endsWith("Z"))) return;
+  const local = input.value && new Date(time - time.getTimezoneOffset() * 60000).toISOString().slice(0, 16);
+  Object.assign(input, { defaultValue: local, type: "datetime-local" });
+  input.form.addEventListener("formdata", ({ formData }) => {
+    if (input.value) formData.set(input.name, new Date(input.value).toISOString());
+  });
+}
+
+// JSON
+
+const exactText = new WeakMap();
+
+/** Indents and colours by tokens. Parsing would round numbers and reorder keys. */
+function showJson(code) {
+  const text = exactText.get(code) ?? code.textContent;
+  exactText.set(code, text);
+  const tokens = text.match(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g) ?? [];
+  const shown = document.createDocumentFragment();
+  let depth = 0;
+  const lineAt = (level) => `\n${"  ".repeat(Math.min(Math.max((depth = level), 0), 20))}`;
+  tokens.forEach((token, index) => {
+    if (token === "{" || token === "[") shown.append(token + lineAt(depth + 1));
+    else if (token === "}" || token === "]") shown.append(lineAt(depth - 1) + token);
+    else if (token === ",") shown.append(token + lineAt(depth));
+    else if (token === ":") shown.append(": ");
+    else {
+      const kind = tokens[index + 1] === ":" ? "key" : token.startsWith('"') ? "text" : "value";
+      shown.append(Object.assign(document.createElement("span"), { className: `json-${kind}`, textContent: token }));
+    }
+  });
+  code.replaceChildren(shown);
+}
+
+on("click", "[data-raw]", (button) => {
+  const code = button.closest("figure").querySelector("[data-json]");
+  toggle(button, "aria-pressed");
+  if (button.getAttribute("aria-pressed") === "true") code.textContent = exactText.get(code);
+  else showJson(code);
+});
+
+function enhance(root) {
+  all("time", root).forEach(showTime);
+  all("[data-json]", root).forEach(showJson);
+}
+
+// Buttons and forms
+
+on("click", "[data-copy]", async (button) => {
+  const source = button.closest("[data-copyable]").querySelector("[data-text]");
+  // Plain HTTP has no clipboard, so there the text is only selected.
+  if (!navigator.clipboard) return getSelection().selectAllChildren(source);
+  try {
+    await navigator.clipboard.writeText(exactText.get(source) ?? source.textContent);
+  } catch {
+    return getSelection().selectAllChildren(source);
+  }
+  const mark = (copied) => {
+    button.toggleAttribute("data-copied", copied);
+    button.querySelector("use").setAttribute("href", copied ? "#i-check" : "#i-copy");
+    document.getElementById("announcer").textContent = copied ? "Copied" : "";
+  };
+  mark(true);
+  setTimeout(mark, 1500, false);
+});
+
+on("click", "[data-opens]", (button) => document.getElementById(button.dataset.opens).showModal());
+on("click", "[data-closes]", (button) => button.closest("dialog").close());
+on("click", "[data-expands]", (button) => toggle(button, "aria-expanded"));
+on("click", "[data-live-switch]", (button) => toggle(button, "aria-pressed"));
+
+// A second click must not send a second test or make a second channel.
+on("submit", "form[method=post]", (form, event) => {
+  if (form.hasAttribute("aria-busy")) event.preventDefault();
+  form.setAttribute("aria-busy", "true");
+});
+addEventListener("pageshow", () => all("form").forEach((form) => form.removeAttribute("aria-busy")));
+
+on("formdata", "[data-filters]", (_, { formData }) => {
+  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+});
+
+function fillWithExample(select) {
+  document.getElementById(select.dataset.fills).value = select.selectedOptions[0]?.dataset.example ?? "";
+}
+on("input", "[data-fills]", fillWithExample);
+
+// The preview of a filter and a template
+
+let previewTimer;
+
+function preview(panel) {
+  clearTimeout(previewTimer);
+  const timer = (previewTimer = setTimeout(async () => {
+    const body = new URLSearchParams(new FormData(panel.closest("form")));
+    const html = await (await fetch(panel.dataset.preview, { method: "POST", body })).text();
+    if (timer !== previewTimer) return;
+    const output = document.getElementById("preview");
+    output.replaceChildren(...all(".notice, .code", parse(html)));
+    enhance(output);
+  }, 250));
+}
+on("input", "[data-preview]", preview);
+
+// Live updates
+
+const REFRESH_MS = 2000;
+const served = new Map(all("[data-live]").map((region) => [region.id, region.innerHTML]));
+
+function isInUse(region) {
+  const selection = getSelection();
+  return region.querySelector(":focus-visible") || (!selection.isCollapsed && region.contains(selection.anchorNode));
+}
+
+async function refresh() {
+  all("time[data-relative]").forEach(showTime);
+  const isPaused = document.querySelector("[data-live-switch][aria-pressed=false]");
+  if (document.hidden || isPaused) return;
+  const response = await fetch(location.href);
+  if (response.redirected || response.status === 401) return location.reload();
+  for (const fresh of all("[data-live]", parse(await response.text()))) {
+    const region = document.getElementById(fresh.id);
+    if (!region || served.get(fresh.id) === fresh.innerHTML || isInUse(region)) continue;
+    served.set(fresh.id, fresh.innerHTML);
+    for (const details of all("details[id]", fresh)) details.open = document.getElementById(details.id)?.open ?? details.open;
+    region.replaceChildren(...fresh.childNodes);
+    enhance(region);
+  }
+}
+
+/** A failed request is tried again with the next one. */
+function keepFresh() {
+  setTimeout(() => refresh().then(keepFresh, keepFresh), REFRESH_MS);
+}
+
+// On arrival
+
+function signInFromLink() {
+  const form = document.querySelector("[data-sign-in]");
+  const key = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("key");
+  if (!form || !key) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  form.elements.key.value = key;
+  form.requestSubmit();
+}
+
+/** So that a reload neither repeats a notice nor posts a form again. */
+function tidyAddress() {
+  const address = new URL(document.body.dataset.address ?? location.href, location.href);
+  address.searchParams.delete("done");
+  history.replaceState(null, "", address);
+}
+
+function reveal(element) {
+  const details = element?.closest("details");
+  if (details) details.open = true;
+  element?.scrollIntoView({ block: "center" });
+  element?.focus();
+}
+
+tidyAddress();
+signInFromLink();
+addEventListener("hashchange", () => (signInFromLink(), reveal(document.querySelector(".entry:target"))));
+enhance(document);
+all("[data-moment]").forEach(makePicker);
+all("[data-fills]").filter((select) => !document.getElementById(select.dataset.fills).value).forEach(fillWithExample);
+for (const panel of all("[data-preview]")) {
+  const details = panel.closest("details");
+  details.addEventListener("toggle", () => details.open && preview(panel));
+  if (details.open) preview(panel);
+}
+reveal(document.querySelector("[aria-invalid], .entry:target"));
+if (served.size) keepFresh();

@@ -1,0 +1,62 @@
+//! The list of channels, and one channel with all that can be done to it.
+
+use axum::Extension;
+use axum::response::{IntoResponse, Response};
+use setline_domain::Problem;
+use setline_domain::history::HistoryFilter;
+use setline_ingest::app::access::View;
+use setline_ingest::app::channels::ChannelView;
+
+use super::first;
+use crate::page::{Page, Reply, done};
+use crate::visit::{Visit, Visitor};
+
+pub async fn list(Extension(visit): Visitor) -> Reply {
+    let query = visit.query.pick(&["state", "failing"])?;
+    let channels = visit.app.channels(&visit.permit().await?, &query, &visit.paging()).await?;
+    let resume_all = async {
+        // One user's page must not resume the whole service.
+        if visit.scope().user_id.is_some() {
+            return Err(visit.unknown_action());
+        }
+        visit.app.resume_service(&visit.permit().await?, visit.form.pick(&["state", "catchUp"])?).await?;
+        Ok(done(&visit.path, "resumed"))
+    };
+    visit.show_or_do(Page::new("channels/list.html").with("list", channels), resume_all).await
+}
+
+pub async fn show(Extension(visit): Visitor) -> Reply {
+    let channel = visit.app.channel(&visit.permit::<View>().await?, visit.parameter("channel")).await?;
+    let filter = HistoryFilter { channel: Some(channel.id.to_string()), ..HistoryFilter::default() };
+    let recent = visit.app.messages(visit.place()?, &filter, &first(10)).await?;
+    let page = Page::new("channels/show.html").with("channel", &channel).with("recent", recent.data);
+    visit.show_or_do(page, act(&visit, &channel)).await
+}
+
+async fn act(visit: &Visit, channel: &ChannelView) -> Result<Response, Problem> {
+    let (app, form, permit, id) = (&visit.app, &visit.form, visit.permit().await?, channel.id.to_string());
+    let outcome = match visit.action() {
+        "test" if app.test_channel(&permit, &id).await?.delivered => "test-delivered",
+        "test" => "test-failed",
+        "pause" => app.pause_channel(&permit, &id).await.map(|_| "paused")?,
+        "resume" => app.resume_channel(&permit, &id, form.pick(&["catchUp"])?).await.map(|_| "resumed")?,
+        "confirm" => app.confirm_channel(&permit, &id).await.map(|_| "asked")?,
+        "end-overlap" => app.end_overlap(&permit, &id).await.map(|_| "overlap-ended")?,
+        "rotate" => {
+            let rotation = app.rotate_secret(&permit, &id, form.pick(&["secret", "overlapSeconds"])?).await?;
+            let switches_at = form.get("overlapSeconds").map(|_| rotation.switches_at);
+            return Ok(secret_page(channel, &rotation.secret).with("switches_at", switches_at).into_response());
+        }
+        "delete" => {
+            app.delete_channel(&permit, &id).await?;
+            return Ok(done(&format!("{}/channels", visit.base()), "deleted"));
+        }
+        _ => return Err(visit.unknown_action()),
+    };
+    Ok(done(&visit.path, outcome))
+}
+
+/// The answer to the form itself, so that the secret is in no URL and is kept nowhere.
+pub fn secret_page(channel: &ChannelView, secret: &str) -> Page {
+    Page::new("channels/secret.html").with("channel", channel).with("secret", secret)
+}

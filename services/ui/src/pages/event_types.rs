@@ -1,0 +1,64 @@
+//! The catalogue of event types.
+
+use axum::Extension;
+use setline_domain::Problem;
+use setline_domain::catalog::{CatalogFilter, EventType, EventTypeInput, Json};
+use setline_domain::history::Paging;
+
+use super::{ALL, catalog_filter};
+use crate::form::Form;
+use crate::page::{Page, Reply, done};
+use crate::visit::{Visit, Visitor};
+
+pub async fn list(Extension(visit): Visitor) -> Reply {
+    let paging = Paging { limit: Some(200), ..visit.paging() };
+    let mut found = visit.app.event_types(&visit.permit().await?, &catalog_filter(&visit)?, &paging).await?;
+    found.data = sorted(found.data);
+    Page::new("event-types/list.html").with("list", found.map(|event_type| showing(&event_type))).reply()
+}
+
+/// What a menu of event types offers.
+pub async fn choices(visit: &Visit) -> Result<Vec<Form>, Problem> {
+    let found = visit.app.event_types(&visit.permit().await?, &CatalogFilter::default(), &ALL).await?;
+    Ok(sorted(found.data).iter().map(|event_type| showing(event_type).with("schema", None)).collect())
+}
+
+fn sorted(mut event_types: Vec<EventType>) -> Vec<EventType> {
+    event_types.sort_by_cached_key(|event_type| event_type.name.to_lowercase());
+    event_types
+}
+
+pub async fn create(Extension(visit): Visitor) -> Reply {
+    let permit = visit.permit().await?;
+    let create = async {
+        visit.app.create_event_type(&permit, input(&visit.form)?).await?;
+        Ok(done(&format!("{}/event-types", visit.base()), "created"))
+    };
+    visit.show_or_do(Page::new("event-types/form.html"), create).await
+}
+
+pub async fn edit(Extension(visit): Visitor) -> Reply {
+    let (permit, reference) = (visit.permit().await?, visit.parameter("eventType"));
+    let shown = showing(&visit.app.event_type(&permit, reference).await?);
+    let change = async {
+        let list = format!("{}/event-types", visit.base());
+        if visit.action() == "delete" {
+            visit.app.delete_event_type(&permit, reference).await?;
+            return Ok(done(&list, "deleted"));
+        }
+        visit.app.update_event_type(&permit, reference, input(&visit.form)?).await?;
+        Ok(done(&list, "saved"))
+    };
+    visit.show_or_do(Page::new("event-types/form.html").with("event_type", &shown).with("form", &shown), change).await
+}
+
+/// The example and the schema stay the text that they are.
+fn showing(event_type: &EventType) -> Form {
+    Form::showing(&EventType { example: None, schema: None, ..event_type.clone() })
+        .with("example", event_type.example.as_ref().map(Json::get))
+        .with("schema", event_type.schema.as_ref().map(Json::get))
+}
+
+fn input(form: &Form) -> Result<EventTypeInput, Problem> {
+    form.input().required("name").optional(&["description"]).json("example")?.json("schema")?.read()
+}

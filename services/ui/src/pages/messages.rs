@@ -1,0 +1,73 @@
+//! The list of messages, and one message with its attempts.
+
+use axum::Extension;
+use setline_domain::history::{HistoryFilter, Message, MessageState, Paging};
+use setline_domain::{EventId, MessageId, Problem, ProblemKind};
+
+use super::{ALL, event_types, events, first};
+use crate::page::{Page, Reply, done};
+use crate::visit::{Visit, Visitor};
+
+pub async fn list(Extension(visit): Visitor) -> Reply {
+    listing(&visit, Page::new("messages/list.html"), None).await?.reply()
+}
+
+/// Adds the messages that the query asks for, in `state` if one is given.
+pub async fn listing(visit: &Visit, page: Page, state: Option<MessageState>) -> Result<Page, Problem> {
+    let found = async {
+        let filter = filter(visit)?;
+        let filter = HistoryFilter { state: state.or(filter.state), ..filter };
+        visit.app.messages(visit.place()?, &filter, &visit.paging()).await
+    };
+    let page = with_menus(visit, page).await?;
+    match found.await {
+        Ok(found) => Ok(with_channels(visit, page, &found.data).await?.with("list", found)),
+        Err(problem) => bad_filter(page, problem),
+    }
+}
+
+pub fn filter(visit: &Visit) -> Result<HistoryFilter, Problem> {
+    let filter: HistoryFilter = visit.query.pick(&["state", "eventType", "channel", "user", "event", "from", "to"])?;
+    // People paste a message's id as often as an event's.
+    Ok(HistoryFilter { event: filter.event.map(|EventId(id)| MessageId(id).event()), ..filter })
+}
+
+/// A filter that names nothing is shown again, to be corrected.
+pub fn bad_filter(page: Page, problem: Problem) -> Result<Page, Problem> {
+    match problem.kind {
+        ProblemKind::Invalid | ProblemKind::NotFound => Ok(page.refusing(&problem)),
+        _ => Err(problem),
+    }
+}
+
+/// Adds the filters' choices. A whole service has too many channels for a menu, and what is deleted has none.
+pub async fn with_menus(visit: &Visit, mut page: Page) -> Result<Page, Problem> {
+    let place = visit.place()?;
+    if place.service.deleted_at.or(place.user.as_ref().and_then(|user| user.deleted_at)).is_some() {
+        return Ok(page);
+    }
+    if place.user.is_some() {
+        let channels = visit.app.channels(&visit.permit().await?, &Default::default(), &first(100)).await?;
+        page = page.with("channels", channels.data);
+    }
+    Ok(page.with("event_types", event_types::choices(visit).await?))
+}
+
+pub async fn with_channels(visit: &Visit, page: Page, messages: &[Message]) -> Result<Page, Problem> {
+    Ok(page.with("labels", visit.labels(messages.iter().map(|message| message.channel_id.0).collect()).await?))
+}
+
+pub async fn show(Extension(visit): Visitor) -> Reply {
+    let (app, place, id) = (&visit.app, visit.place()?, visit.parameter("message"));
+    let message = app.message(place, id).await?;
+    let event = app.event(place, &message.event_id.to_string()).await?;
+    let attempts = app.attempts(place, id, &Paging { limit: ALL.limit, ..visit.paging() }).await?;
+    // Customers have no way into the operator's tracing.
+    let trace_url = app.settings().trace_url.as_ref().filter(|_| !visit.in_portal());
+    let page = events::with_event(Page::new("messages/show.html"), event)
+        .with("message", &message)
+        .with("list", attempts)
+        .with("trace_url", trace_url);
+    let resend = async { app.resend(&visit.permit().await?, id).await.map(|_| done(&visit.path, "resent")) };
+    visit.show_or_do(with_channels(&visit, page, &[message]).await?, resend).await
+}
