@@ -7,6 +7,7 @@ use anyhow::{anyhow, bail};
 use async_trait::async_trait;
 use lettre::message::header::{HeaderName, HeaderValue};
 use lettre::message::{Mailbox, MessageBuilder, MultiPart};
+use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
 use lettre::transport::smtp::{AsyncSmtpTransportBuilder, PoolConfig};
 use lettre::{Address, AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use minijinja::HtmlEscape;
@@ -46,7 +47,7 @@ struct Relay {
 }
 
 impl Email {
-    pub fn new(settings: &SmtpSettings) -> anyhow::Result<Self> {
+    pub fn new(settings: &SmtpSettings, extra_roots: Vec<Vec<u8>>) -> anyhow::Result<Self> {
         let given = |setting: &Option<String>| {
             setting.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from)
         };
@@ -58,7 +59,7 @@ impl Email {
         let from =
             from.parse().map_err(|_| anyhow!("SETLINE_SMTP_FROM: must be like `Acme <notifications@example.com>`"))?;
         let settings =
-            relay_settings(&url).ok_or_else(|| anyhow!("SETLINE_SMTP_URL: must be like smtps://user:password@host"))?;
+            relay_settings(&url, extra_roots).ok_or_else(|| anyhow!("SETLINE_SMTP_URL: must be like smtps://user:password@host"))?;
         Ok(Self(Some(Arc::new(Relay {
             from,
             pool: Mutex::new(settings.clone().build()),
@@ -74,22 +75,34 @@ impl Email {
     }
 }
 
-fn relay_settings(url: &str) -> Option<AsyncSmtpTransportBuilder> {
+fn relay_settings(url: &str, extra_roots: Vec<Vec<u8>>) -> Option<AsyncSmtpTransportBuilder> {
     let mut url = url::Url::parse(url).ok()?;
     let local = matches!(url.host_str()?, "localhost" | "127.0.0.1" | "[::1]");
     // Left to itself, lettre would send the password in the clear.
     if url.scheme() == "smtp" && url.password().is_some() && url.query().is_none() && !local {
         url.set_query(Some("tls=required"));
     }
+    let mut trust = TlsParameters::builder(url.host_str()?.to_owned());
+    for der in extra_roots {
+        trust = trust.add_root_certificate(Certificate::from_der(der).ok()?);
+    }
+    let tls = match (url.scheme(), url.query()) {
+        ("smtps", _) => Tls::Wrapper(trust.build().ok()?),
+        (_, None) => Tls::None,
+        (_, Some("tls=opportunistic")) => Tls::Opportunistic(trust.build().ok()?),
+        _ => Tls::Required(trust.build().ok()?),
+    };
     let settings = AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str()).ok()?;
-    Some(settings.pool_config(PoolConfig::new().max_size(CONNECTIONS)))
+    Some(settings.tls(tls).pool_config(PoolConfig::new().max_size(CONNECTIONS)))
 }
 
 fn address(text: &str) -> Result<Address, Problem> {
     let mailbox = text.trim().parse::<Mailbox>().ok().filter(|_| text.len() <= 320);
     let address =
         mailbox.and_then(|mailbox| Address::new(mailbox.email.user(), mailbox.email.domain().to_lowercase()).ok());
-    address.ok_or_else(|| Problem::invalid("address", "must be one e-mail address, such as ada@example.com"))
+    // An IP address for a domain would aim the relay at a host of the customer's choice.
+    let named = |address: &Address| matches!(url::Host::parse(address.domain()), Ok(url::Host::Domain(_)));
+    address.filter(named).ok_or_else(|| Problem::invalid("address", "must be one e-mail address, such as ada@example.com"))
 }
 
 #[async_trait]
@@ -144,14 +157,16 @@ struct MailSender {
 
 /// The text and HTML parts. Everything in them is text but the links, given as label and URL.
 fn parts(title: &str, text: &str, links: &[(&str, String)]) -> MultiPart {
+    // Some relays take a dot between bare carriage returns for the end of the mail.
+    let [title, text] = [title, text].map(|text| text.replace("\r\n", "\n").replace('\r', "\n"));
     let plain: String = links.iter().map(|(label, url)| format!("\n{label}: {url}\n")).collect();
     let anchors: String =
         links.iter().map(|(label, url)| format!("<p><a href=\"{}\">{label}</a></p>\n", HtmlEscape(url))).collect();
     let html = format!(
         "<!doctype html>\n<html><body style=\"font-family: system-ui, sans-serif; line-height: 1.5\">\n\
          <h2>{}</h2>\n<p style=\"white-space: pre-wrap\">{}</p>\n{anchors}</body></html>\n",
-        HtmlEscape(title),
-        HtmlEscape(text),
+        HtmlEscape(&title),
+        HtmlEscape(&text),
     );
     MultiPart::alternative_plain_html(format!("{title}\n\n{text}\n{plain}"), html)
 }

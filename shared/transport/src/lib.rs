@@ -38,7 +38,7 @@ impl Transports {
         Ok(Self(vec![
             Arc::new(webhook::Webhook(egress.clone())),
             Arc::new(slack::Slack(egress)),
-            Arc::new(email::Email::new(&settings.smtp)?),
+            Arc::new(email::Email::new(&settings.smtp, settings.egress.extra_roots()?)?),
         ]))
     }
 

@@ -52,7 +52,8 @@ pub struct Outlet {
     pub traits: &'static Traits,
     composer: Composer,
     sender: Box<dyn Sender>,
-    redactor: Redactor,
+    responses: Redactor,
+    errors: Redactor,
 }
 
 impl Transports {
@@ -65,7 +66,8 @@ impl Transports {
             traits: transport.traits(),
             composer: Composer::new(transport.clone(), format, template)?,
             sender: transport.open(channel, secrets)?,
-            redactor: Redactor::new(secrets),
+            responses: Redactor::new(secrets),
+            errors: Redactor::of_destination(secrets),
         })
     }
 }
@@ -79,8 +81,8 @@ impl Outlet {
         let sent_bytes = body.len();
         let report = self.sender.send(letter, body).await;
         Report {
-            response: report.response.filter(|text| !text.is_empty()).map(|text| self.redactor.clean(&text)),
-            error: report.error.map(|text| self.redactor.clean(&text)),
+            response: report.response.filter(|text| !text.is_empty()).map(|text| self.responses.clean(&text)),
+            error: report.error.map(|text| self.errors.clean(&text)),
             hold: report.hold.map(|hold| hold.max(Duration::from_millis(100))),
             sent_bytes,
             ..report
@@ -88,6 +90,6 @@ impl Outlet {
     }
 
     pub async fn ask_to_confirm(&self, channel: &Channel) -> Result<bool, String> {
-        self.sender.ask_to_confirm(channel).await.map_err(|error| self.redactor.clean(&error))
+        self.sender.ask_to_confirm(channel).await.map_err(|error| self.errors.clean(&error))
     }
 }

@@ -20,7 +20,7 @@ impl Redactor {
         let decoded = percent_decode_str(path).decode_utf8_lossy();
         let signing = secrets.signing.iter().chain(secrets.retiring.iter().map(|retiring| &retiring.secret));
         let wholes: Vec<&str> =
-            [path, &decoded].into_iter().chain(signing.chain(secrets.headers.values()).map(String::as_str)).collect();
+            [path, &decoded, &secrets.token].into_iter().chain(signing.chain(secrets.headers.values()).map(String::as_str)).collect();
         // Parts too, since an echo may escape the separators between them.
         let parts =
             wholes.iter().flat_map(|whole| whole.split(['/', '?', '&', '=', ' ', '+'])).filter(|part| part.len() >= 6);
@@ -29,6 +29,11 @@ impl Redactor {
         secrets.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         secrets.dedup();
         Self { secrets }
+    }
+
+    /// For Setline's own sentences, in which a word that happens to be in the URL must stay.
+    pub fn of_destination(secrets: &Secrets) -> Self {
+        Self { secrets: vec![secrets.destination.clone()] }
     }
 
     pub fn clean(&self, text: &str) -> String {

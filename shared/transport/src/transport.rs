@@ -71,6 +71,11 @@ pub trait Transport: Send + Sync {
     /// Checks a destination that someone wants to save.
     async fn accept(&self, destination: &str) -> Result<Destination, Problem>;
 
+    /// Checks the headers that someone wants to save.
+    fn accept_headers(&self, _channel: &Channel) -> Result<(), Problem> {
+        Ok(())
+    }
+
     /// What is sent for `letter`. `templated` is the output of the channel's template, if it has one.
     fn compose(&self, letter: &Letter<'_>, format: Format, templated: Option<String>) -> String;
 

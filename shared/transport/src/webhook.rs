@@ -96,6 +96,17 @@ impl Transport for Webhook {
         answer::accept(&self.0, &answer::target(url)?).await
     }
 
+    /// Not checked when sending, where a header that a later brand or prefix made ours is overwritten.
+    fn accept_headers(&self, channel: &Channel) -> Result<(), Problem> {
+        let HeaderNames { event, signature, test, standard } = HeaderNames::new(channel);
+        let signed: Vec<_> = standard.into_iter().flatten().chain([event, signature, test]).collect();
+        let ours = || signed.iter().map(HeaderName::as_str).chain(RESERVED_HEADERS);
+        match channel.header_names.iter().find(|name| ours().any(|ours| ours.eq_ignore_ascii_case(name))) {
+            Some(name) => Err(Problem::invalid("headers", format!("{} is set by Setline", quoted(name)))),
+            None => Ok(()),
+        }
+    }
+
     fn compose(&self, letter: &Letter<'_>, format: Format, templated: Option<String>) -> String {
         templated.unwrap_or_else(|| match format {
             Format::Envelope => envelope(letter),
@@ -105,8 +116,7 @@ impl Transport for Webhook {
 
     fn open(&self, channel: &Channel, secrets: &Secrets) -> Result<Box<dyn Sender>, Problem> {
         let policy = channel.policy();
-        let names = HeaderNames::new(channel);
-        let mut headers = custom_headers(&secrets.headers, &names)?;
+        let mut headers = custom_headers(&secrets.headers)?;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(USER_AGENT, value(format!("{}-Webhooks/1", channel.brand)));
         Ok(Box::new(WebhookSender {
@@ -117,7 +127,7 @@ impl Transport for Webhook {
                 success: policy.success,
             },
             headers,
-            names,
+            names: HeaderNames::new(channel),
             signer: Signer::new(secrets.signing.as_deref().unwrap_or_default()),
             retiring: secrets.retiring.as_ref().map(|old| (Box::new(Signer::new(&old.secret)), old.until)),
             challenge: secrets.token.clone(),
@@ -145,15 +155,11 @@ impl HeaderNames {
     }
 }
 
-/// Headers that only a later change of brand or prefix makes ours are let through, and overwritten.
-fn custom_headers(given: &BTreeMap<String, String>, names: &HeaderNames) -> Result<HeaderMap, Problem> {
+fn custom_headers(given: &BTreeMap<String, String>) -> Result<HeaderMap, Problem> {
     let mut headers = HeaderMap::new();
     for (typed, text) in given {
         let refuse = |why: &str| Problem::invalid("headers", format!("{} {why}", quoted(typed)));
         let name = HeaderName::try_from(typed).map_err(|_| refuse("is not a valid header name"))?;
-        if RESERVED_HEADERS.contains(&name.as_str()) || names.standard[0].contains(&name) {
-            return Err(refuse("is set by Setline"));
-        }
         let mut value =
             HeaderValue::try_from(text).map_err(|_| refuse("has a line break or control character in its value"))?;
         value.set_sensitive(true);

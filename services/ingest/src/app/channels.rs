@@ -181,6 +181,9 @@ impl App {
             point(&mut channel, &mut secrets, destination, traits, &service);
         });
         apply_secrets(&mut channel, &mut secrets, input, traits)?;
+        if secrets.headers != old_secrets.headers {
+            transport.accept_headers(&channel)?;
+        }
         Composer::new(transport.clone(), channel.policy().format, channel.template.as_deref())?;
         transport.open(&channel, &secrets)?;
         let must_confirm = moved.is_some() && !channel.confirmed;
