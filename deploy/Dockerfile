@@ -5,7 +5,7 @@ WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo build --release --locked --package setline \
+    cargo build --release --locked --workspace --bin setline \
     && strip -o /setline target/release/setline
 
 # The C library and CA certificates, with no shell or package manager.

@@ -58,7 +58,7 @@ groups:
           runbook_url: docs/runbook.md#delivery-is-slow
 
       - alert: SetlineBacklogGrows
-        expr: deriv(max by (job) (setline_backlog_messages{job="setline"})[15m:15s]) > 5
+        expr: max by (job) (deriv(setline_backlog_messages{job="setline"}[15m])) > 5
         for: 30m
         labels: { severity: warning }
         annotations:
@@ -84,7 +84,7 @@ groups:
           runbook_url: docs/runbook.md#messages-are-dead
 
       - alert: SetlineTaskFailing
-        expr: (sum by (job, task) (rate(setline_task_failures_total{job="setline"}[5m])) or vector(0)) > 0
+        expr: sum by (job, task) (rate(setline_task_failures_total{job="setline"}[5m])) > 0
         for: 10m
         labels: { severity: warning }
         annotations:

@@ -25,6 +25,7 @@ pub use postgres::Postgres;
 pub use process::Process;
 pub use rabbitmq::{RabbitMq, RabbitMqOptions};
 pub use server::Server;
+pub use tools::find_program;
 
 /// The one account on every server.
 const USER: &str = "setline";

@@ -22,6 +22,12 @@ pub(crate) struct Package {
     pub brew: String,
 }
 
+/// The path of any other program, given its conda-forge package and its Homebrew formula.
+pub async fn find_program(program: &'static str, conda: &str, brew: &str) -> Result<PathBuf> {
+    let package = Package { title: program.into(), program, conda: conda.into(), apt: None, brew: brew.into() };
+    find(&package, |found| Ok(found.join(program))).await
+}
+
 /// Gives `accept` each folder that holds the package's program, best first, until it takes one.
 /// Installs the package if it takes none.
 pub(crate) async fn find<T>(package: &Package, accept: impl Fn(&Path) -> Result<T>) -> Result<T> {
