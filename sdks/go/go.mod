@@ -1,0 +1,3 @@
+module setline
+
+go 1.24

@@ -1,0 +1,1 @@
+"""What `check`, `generate` and `bench` are made of."""
