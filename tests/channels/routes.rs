@@ -1,0 +1,305 @@
+//! Every route in the OpenAPI document, with every role in every scope.
+//!
+//! An operation, a path parameter or a query parameter that this file does not know fails the test.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::{repeat, repeat_n};
+
+use futures_util::future::join_all;
+
+use crate::prelude::*;
+
+const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+/// Query parameters that name nothing of anyone's.
+const IMPERSONAL: [&str; 9] = ["cursor", "deleted", "erase", "failing", "from", "limit", "search", "state", "to"];
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+enum Role {
+    Publisher,
+    Member,
+    Admin,
+    Owner,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+enum Scope {
+    User,
+    Service,
+    Everything,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Caller {
+    role: Role,
+    scope: Scope,
+    by_link: bool,
+}
+
+#[derive(Clone)]
+struct Route {
+    method: Method,
+    path: String,
+    operation: String,
+    query: Vec<String>,
+}
+
+impl Caller {
+    /// The table of roles.
+    fn may(self, route: &Route) -> bool {
+        let at_least = |role, scope| self.role >= role && self.scope >= scope;
+        let of_path = if route.path.contains("{user}") { Scope::User } else { Scope::Service };
+        match route.operation.trim_end_matches("_in_service") {
+            "get_own_key" => true,
+            "publish_event" | "publish_batch" => self.role == Role::Publisher || at_least(Role::Admin, Scope::Service),
+            "list_services" | "get_service" | "list_event_types" | "get_event_type" => self.role >= Role::Member,
+            "list_users" | "get_user" | "list_channels" | "get_channel" | "preview_channel" | "list_events"
+            | "get_event" | "list_messages" | "get_message" | "list_attempts" | "list_replays" | "get_replay"
+            | "get_stats" | "list_audit" => at_least(Role::Member, of_path),
+            "create_channel" | "put_channel" | "update_channel" | "delete_channel" | "test_channel"
+            | "pause_channel" | "resume_channel" | "confirm_channel" | "rotate_secret" | "end_overlap"
+            | "replay_channel" | "resend_message" | "cancel_replay" | "replay_service" | "resume_service" => {
+                at_least(Role::Admin, of_path)
+            }
+            "create_user" | "put_user" | "update_user" | "delete_user" | "create_event_type" | "update_event_type"
+            | "delete_event_type" | "erase_payload" => at_least(Role::Admin, Scope::Service),
+            "create_portal_link" | "list_portal_links" | "revoke_portal_link" => {
+                at_least(Role::Admin, Scope::Service) || self.role == Role::Owner
+            }
+            "create_key" | "list_keys" | "get_key" | "revoke_key" => self.role == Role::Owner,
+            "create_service" | "update_service" | "delete_service" => at_least(Role::Owner, Scope::Everything),
+            unknown => panic!("say here who may {unknown}"),
+        }
+    }
+
+    async fn sign_in(self, owner: &Api, tenant: &Tenant) -> Api {
+        let role = format!("{:?}", self.role).to_lowercase();
+        if self.by_link {
+            let link = owner.post(&format!("{}/portal_links", tenant.path()), json!({"role": role})).await;
+            return owner.with_key(text(&link.expect(201)["key"]));
+        }
+        let service = (self.scope <= Scope::Service).then(|| tenant.id("service"));
+        let user = (self.scope == Scope::User).then(|| tenant.id("user"));
+        new_key(owner, json!({"role": role, "service": service, "user": user})).await.0
+    }
+}
+
+/// A user with one of everything, by the name of its parameter.
+struct Tenant(BTreeMap<&'static str, String>);
+
+impl Tenant {
+    /// In a new service, or in that of `neighbour`.
+    async fn create(api: &Api, receiver: &Receiver, neighbour: Option<&Self>) -> Self {
+        let make = async |path: &str, body: Value| text(&api.post(path, body).await.ok()["id"]).to_owned();
+        let mut ids = neighbour.map(|neighbour| neighbour.0.clone()).unwrap_or_default();
+        if neighbour.is_none() {
+            ids.insert("service", make("/v1/services", named()).await);
+            let event_types = format!("/v1/services/{}/event_types", ids["service"]);
+            ids.insert("eventType", make(&event_types, json!({"name": EVENT_TYPE})).await);
+        }
+        ids.insert("user", make(&format!("/v1/services/{}/users", ids["service"]), named()).await);
+        let key = json!({"name": "key", "role": "member", "service": ids["service"], "user": ids["user"]});
+        let user = format!("/v1/services/{}/users/{}", ids["service"], ids["user"]);
+        ids.insert("key", make("/v1/keys", key).await);
+        ids.insert("link", make(&format!("{user}/portal_links"), json!({})).await);
+        ids.insert("channel", make(&format!("{user}/channels"), channel(receiver)).await);
+        ids.insert("event", api.publish_as(&user, EVENT_TYPE, 1).await);
+        ids.insert("message", text(&api.list(&format!("{user}/messages")).await[0]["id"]).into());
+        ids.insert("replay", make(&format!("{user}/channels/{}/replay", ids["channel"]), replay()).await);
+        Self(ids)
+    }
+
+    fn id(&self, parameter: &str) -> &str {
+        self.0.get(parameter).unwrap_or_else(|| panic!("give each tenant a {parameter}"))
+    }
+
+    fn path(&self) -> String {
+        format!("/v1/services/{}/users/{}", self.id("service"), self.id("user"))
+    }
+}
+
+fn named() -> Value {
+    json!({"name": format!("n{}", rand::random::<u64>())})
+}
+
+fn channel(receiver: &Receiver) -> Value {
+    json!({"url": receiver.url(), "eventTypes": ["*"]})
+}
+
+fn replay() -> Value {
+    json!({"from": "2020-01-01T00:00:00Z", "to": "2020-01-02T00:00:00Z"})
+}
+
+impl Route {
+    async fn all(api: &Api) -> Vec<Self> {
+        let mut routes = Vec::new();
+        for (path, item) in api.get("/openapi.json").await.expect(200)["paths"].as_object().unwrap() {
+            let aliases = BTreeSet::from([path.clone(), path.replace("{user}/channels", "{user}/subscriptions")]);
+            for (path, method) in aliases.iter().flat_map(|path| METHODS.map(|method| (path.clone(), method))) {
+                let Some(operation) = item.get(method.as_str().to_lowercase()) else {
+                    assert_eq!(Reply::to(api.anonymous(method.clone(), &path)).await.status, 405, "{method} {path}");
+                    continue;
+                };
+                let parameters = operation["parameters"].as_array().into_iter().flatten();
+                let query = parameters.filter(|it| it["in"] == "query").map(|it| text(&it["name"]).to_owned());
+                let query = query.filter(|name| !IMPERSONAL.contains(&name.as_str())).collect();
+                routes.push(Self { method, path, operation: text(&operation["operationId"]).into(), query });
+            }
+        }
+        // What destroys comes last, and owners after what they own.
+        let depth = |route: &Self| if route.path.contains("{service}") { route.path.len() } else { usize::MAX };
+        routes.sort_by_key(|route| (route.method == Method::DELETE).then(|| Reverse(depth(route))));
+        routes
+    }
+
+    /// The path with its first `count` parameters from `first`, and the rest from `rest`.
+    fn mixing(&self, first: &Tenant, count: usize, rest: &Tenant) -> String {
+        let mut tenants = repeat_n(first, count);
+        let fill = |segment| match str::strip_prefix(segment, '{') {
+            Some(name) => tenants.next().unwrap_or(rest).id(name.trim_end_matches('}')),
+            None => segment,
+        };
+        self.path.split('/').map(fill).collect::<Vec<_>>().join("/")
+    }
+
+    fn of(&self, tenant: &Tenant) -> String {
+        self.mixing(tenant, 0, tenant)
+    }
+
+    /// Each path that starts with the first tenant's ids and goes on with any tenant's.
+    fn mixes(&self, tenants: [&Tenant; 3]) -> BTreeSet<String> {
+        let counts = 0..=self.path.matches('{').count();
+        counts.flat_map(|count| tenants.map(|rest| self.mixing(tenants[0], count, rest))).collect()
+    }
+
+    /// A PUT ends in a name of the caller's choice, for which someone else's id will do as well as any.
+    fn leads_to(&self, tenant: &Tenant, path: &str) -> bool {
+        match self.method {
+            Method::PUT => path.starts_with(self.of(tenant).rsplit_once('/').unwrap().0),
+            _ => path == self.of(tenant),
+        }
+    }
+
+    /// With a body that would do, so that a refusal can only be about access.
+    async fn call(&self, api: &Api, path: &str, own: &Tenant, receiver: &Receiver) -> Reply {
+        let event = json!({"eventType": EVENT_TYPE});
+        let body = match self.operation.as_str() {
+            "create_service" | "create_user" | "create_event_type" => named(),
+            "create_key" => json!({"name": "key", "role": "member"}),
+            "create_channel" => channel(receiver),
+            "publish_event" => event,
+            "publish_batch" => json!({"events": [with(event, json!({"user": own.id("user")}))]}),
+            "preview_channel" => json!({"event": event}),
+            "replay_channel" | "replay_service" => replay(),
+            _ if matches!(self.method, Method::PUT | Method::PATCH) => json!({}),
+            _ => return Reply::to(api.request(self.method.clone(), path)).await,
+        };
+        Reply::to(api.json_request(self.method.clone(), path, body)).await
+    }
+}
+
+struct Walk {
+    setline: Setline,
+    receiver: Receiver,
+    routes: Vec<Route>,
+    callers: Vec<Caller>,
+}
+
+impl Walk {
+    async fn start() -> Self {
+        let (setline, receiver) = (Setline::builder().dispatchers(0).start().await, Receiver::start().await);
+        let roles = [Role::Publisher, Role::Member, Role::Admin, Role::Owner];
+        let scopes = [Scope::User, Scope::Service, Scope::Everything];
+        let keys = roles.into_iter().flat_map(|role| scopes.map(|scope| Caller { role, scope, by_link: false }));
+        let links = [Role::Member, Role::Admin].map(|role| Caller { role, scope: Scope::User, by_link: true });
+        Self { routes: Route::all(&setline.api).await, setline, receiver, callers: keys.chain(links).collect() }
+    }
+
+    async fn tenant(&self, neighbour: Option<&Tenant>) -> Tenant {
+        Tenant::create(&self.setline.api, &self.receiver, neighbour).await
+    }
+
+    /// All that a request could change.
+    async fn state(&self) -> String {
+        let tables = "services users event_types channels channel_health keys audit_log events messages outbox replays";
+        let rows: Vec<_> = tables.split(' ').map(|table| format!("select t::text from {table} t")).collect();
+        self.setline.database.sql(&format!("{} order by 1", rows.join(" union all "))).await
+    }
+}
+
+#[tokio::test]
+async fn nothing_beyond_a_key_s_role_and_scope_can_be_read_or_changed() {
+    let walk = Walk::start().await;
+    let (own, stranger) = (walk.tenant(None).await, walk.tenant(None).await);
+    let neighbour = walk.tenant(Some(&own)).await;
+    let tenants = [&own, &neighbour, &stranger];
+    let apis = join_all(walk.callers.iter().map(|caller| caller.sign_in(&walk.setline.api, &own))).await;
+    let running = "select count(*) from replays where state = 'running'";
+    eventually("the replays to end", async || (walk.setline.database.sql(running).await == "0").then_some(())).await;
+    let before = walk.state().await;
+
+    for (caller, api) in walk.callers.iter().zip(&apis) {
+        let (reached, beyond) = tenants.split_at(caller.scope as usize + 1);
+        let hidden = beyond.iter().flat_map(|tenant| tenant.0.values());
+        let hidden: Vec<_> = hidden.filter(|id| !own.0.values().any(|own| own == *id)).collect();
+        for (route, path) in walk.routes.iter().flat_map(|it| repeat(it).zip(it.mixes(tenants))) {
+            let allows = |tenant: &&Tenant| caller.may(route) && route.leads_to(tenant, &path);
+            if !reached.iter().any(allows) {
+                let reply = route.call(api, &path, &own, &walk.receiver).await;
+                assert!(matches!(reply.status, 403 | 404), "{caller:?} {} {path}: {reply:?}", route.operation);
+            } else if route.method == Method::GET {
+                let filters = route.query.iter().flat_map(|name| beyond.iter().map(move |it| (name, it.id(name))));
+                for query in filters.map(|(name, id)| format!("?{name}={id}")).chain([String::new()]) {
+                    let reply = api.get(&format!("{path}{query}")).await;
+                    let leaks = reply.status == 200 && hidden.iter().any(|id| reply.body.contains(*id));
+                    assert!(!leaks && reply.status < 500, "{caller:?} {path}{query}: {}", reply.body);
+                }
+            }
+        }
+    }
+    assert!(walk.state().await == before, "a refused request changed something");
+    assert_eq!(walk.receiver.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_put_to_another_s_id_makes_something_new() {
+    let walk = Walk::start().await;
+    for route in walk.routes.iter().filter(|route| route.method == Method::PUT) {
+        let (own, stranger) = (walk.tenant(None).await, walk.tenant(None).await);
+        let (api, before) = (&walk.setline.api, walk.setline.api.get(&route.of(&stranger)).await.expect(200));
+        let path = route.mixing(&own, route.path.matches('{').count() - 1, &stranger);
+        let body = if route.operation == "put_user" { json!({}) } else { channel(&walk.receiver) };
+        assert_ne!(api.put(&path, body).await.expect(201)["id"], before["id"]);
+        assert_eq!(api.get(&route.of(&stranger)).await.expect(200), before);
+    }
+}
+
+#[tokio::test]
+async fn everything_within_them_works_and_each_change_is_audited() {
+    let walk = Walk::start().await;
+    let owner = &walk.setline.api;
+    for caller in &walk.callers {
+        let mut own = walk.tenant(None).await;
+        let api = caller.sign_in(owner, &own).await;
+        let key = api.get("/v1/me").await.expect(200)["id"].clone();
+        let newest_entry = async || owner.get("/v1/audit?limit=1").await.expect(200)["data"][0].clone();
+        let mut last_entry = newest_entry().await;
+        for route in walk.routes.iter().filter(|route| caller.may(route)) {
+            let reply = route.call(&api, &route.of(&own), &own, &walk.receiver).await;
+            assert!(reply.status < 300, "{caller:?} {}: {reply:?}", route.operation);
+            // Confirming a confirmed channel changes nothing.
+            let unaudited = ["publish_event", "publish_batch", "preview_channel", "confirm_channel"];
+            if route.method != Method::GET && !unaudited.contains(&route.operation.as_str()) {
+                assert!(caller.role >= Role::Admin, "{caller:?} changed something with {}", route.operation);
+                let entry = newest_entry().await;
+                assert!(entry != last_entry && entry["keyId"] == key, "{} is not audited", route.operation);
+                last_entry = entry;
+            }
+            if route.operation == "delete_channel" {
+                // Its alias needs one too.
+                let (_, next) = owner.channel_of(&own.path(), &walk.receiver.url(), channel(&walk.receiver)).await;
+                own.0.insert("channel", text(&next["id"]).into());
+            }
+        }
+    }
+}
