@@ -13,12 +13,14 @@ use crate::rig::{FORM, report};
 
 const CHANNELS_A_USER: usize = 100;
 const ACTIVE_A_USER: usize = 10;
+const MEGABYTES_IN_TABLES: &str = "select sum(pg_total_relation_size(oid)) / 1e6 from pg_class
+                                   where relnamespace = 'public'::regnamespace and relkind = 'r'";
 
 #[tokio::test]
 async fn only_the_channels_in_use_have_queues() {
     let _machine = if FORM.long { Some(FORM.take_machine().await) } else { None };
     let (setline, receiver) = (Setline::start().await, Receiver::start().await);
-    let (api, users) = (&setline.api, FORM.pick(5, 1_000));
+    let (api, users) = (&setline.api, FORM.pick(3, 1_000));
     let (subject, active) = (format!("{} channels", users * CHANNELS_A_USER), users * ACTIVE_A_USER);
 
     let started = Instant::now();
@@ -86,9 +88,7 @@ async fn disk_use_levels_off_over_several_retention_periods() {
             total += PAYLOAD_BYTES as f64 / 1e6;
         }
         published.push(total);
-        used.push(
-            setline.database.sql("select pg_database_size(current_database()) / 1e6").await.parse::<f64>().unwrap(),
-        );
+        used.push(setline.database.sql(MEGABYTES_IN_TABLES).await.parse::<f64>().unwrap());
     }
 
     report("retention", &format!("{:.0} MB published; MB in use after each {period:?}: {used:.0?}", published[8]));

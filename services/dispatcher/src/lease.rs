@@ -24,7 +24,7 @@ const RENEW_EVERY: Duration = Duration::from_millis(500);
 const START_WINDOW: TimeDelta = TimeDelta::seconds(5);
 const DEAD_AFTER: Duration = Duration::from_secs(8);
 /// The longest that an attempt can take to end and be recorded.
-const ATTEMPT_LIFE: Duration = Duration::from_secs(MAX_TIMEOUT_SECONDS as u64 + 4);
+pub const ATTEMPT_LIFE: Duration = Duration::from_secs(MAX_TIMEOUT_SECONDS as u64 + 4);
 const FROZEN_AFTER: Duration = Duration::from_secs(START_WINDOW.num_seconds() as u64 + ATTEMPT_LIFE.as_secs());
 /// A handover waits this long for requests to end. Slower ones then hold up only their own channel.
 const HANDOVER_WAIT: Duration = Duration::from_millis(200);
@@ -33,12 +33,13 @@ struct Lease<'a> {
     dispatcher: &'a Dispatcher,
     id: Uuid,
     session: Option<(LeaseSession, Instant)>,
+    shards: usize,
     /// Handed over with a request in flight, and marked so in the database.
     stragglers: Vec<ChannelId>,
 }
 
 pub async fn run(dispatcher: &Dispatcher, link: Link, stop: CancellationToken) {
-    let mut lease = Lease { dispatcher, id: Uuid::now_v7(), session: None, stragglers: Vec::new() };
+    let mut lease = Lease { dispatcher, id: Uuid::now_v7(), session: None, shards: 0, stragglers: Vec::new() };
     let mut backoff = Backoff::default();
     while !stop.is_cancelled() {
         match lease.tick(false).await {
@@ -111,7 +112,7 @@ impl Lease<'_> {
         // Before any claim, so that lanes forget what they knew of a shard that was taken from us.
         self.dispatcher.with_lanes(|lanes, now| {
             lanes.own(&shards, may_start_until);
-            if shards.len() != METRICS.shards.get() as usize {
+            if shards.len() != self.shards {
                 lanes.close_unused(now);
             }
         });
@@ -122,7 +123,9 @@ impl Lease<'_> {
             shards.extend(session.claim(share - shards.len()).await?.into_iter().map(|shard| shard as u8));
             self.dispatcher.with_lanes(|lanes, _| lanes.own(&shards, may_start_until));
         }
-        if METRICS.shards.set(shards.len() as i64) != shards.len() as i64 {
+        if shards.len() != self.shards {
+            self.shards = shards.len();
+            METRICS.shards.set(shards.len() as i64);
             tracing::info!(shards = shards.len(), "share of the channels changed");
             self.dispatcher.wake_sweep.notify_one();
         }

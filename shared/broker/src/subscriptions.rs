@@ -81,7 +81,8 @@ impl Subscriptions {
     ) -> Result<std::convert::Infallible> {
         let session = broker.connect("lanes").await?;
         let unrouted = timely(topology::declare_unrouted_queue(&session.channel)).await?;
-        let mut consumers = Consumers { session, scratch: None, active: HashMap::new(), tasks: JoinSet::new() };
+        let mut consumers =
+            Consumers { session, scratch: None, generation: 0, active: HashMap::new(), tasks: JoinSet::new() };
         consumers.consume(unrouted, None, on_ticket).await?;
         {
             let mut wishes = self.wishes.lock();
@@ -123,22 +124,24 @@ struct Consumers {
     session: Session,
     /// A failed declare closes its AMQP channel, so declares stay off the one that consumes.
     scratch: Option<Channel>,
+    /// The last that worked. A dead node can be slow to refuse a name, and holds most of its generation.
+    generation: u32,
     active: HashMap<ChannelId, (ShortString, AbortHandle)>,
     tasks: JoinSet<Option<ChannelId>>,
 }
 
 impl Consumers {
     async fn open(&mut self, channel: ChannelId, on_ticket: &OnTicket) -> Result<()> {
-        let mut generation = 0;
+        let mut failures = 0;
         let queue = loop {
             let scratch = self.take_scratch().await?;
-            match timely(topology::declare_channel_queue(&scratch, channel, generation)).await {
+            match timely(topology::declare_channel_queue(&scratch, channel, self.generation)).await {
                 Ok(queue) => {
                     self.scratch = Some(scratch);
                     break queue;
                 }
-                Err(error) if generation + 1 == GENERATIONS => return Err(error),
-                Err(_) => generation += 1,
+                Err(error) if failures + 1 == GENERATIONS => return Err(error),
+                Err(_) => (failures, self.generation) = (failures + 1, (self.generation + 1) % GENERATIONS),
             }
         };
         let task = self.consume(queue.clone(), Some(channel), on_ticket).await?;

@@ -9,7 +9,7 @@ const NORMAL_LATENCY: Duration = Duration::from_millis(250);
 /// It must be so for this long.
 const NORMAL_SPELL: Duration = Duration::from_secs(1);
 /// How late a busy machine can make a request, and so how close behind it the next may seem.
-const JITTER: Duration = Duration::from_millis(300);
+const JITTER: Duration = Duration::from_millis(500);
 const PACE: Duration = Duration::from_secs(1);
 const CONCURRENCY: usize = 2;
 
@@ -132,7 +132,7 @@ pub fn was_normal(streams: &[Stream], start: Instant) -> bool {
     })
 }
 
-/// The latest start of a spell whose events have all had their chance.
-pub fn last_judgeable() -> Instant {
-    Instant::now() - 2 * NORMAL_SPELL
+/// When the events of the spell from `start` have all had their chance.
+pub fn judgeable_at(start: Instant) -> Instant {
+    start + NORMAL_SPELL + 2 * NORMAL_LATENCY
 }

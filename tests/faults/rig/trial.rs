@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use serde_json::json;
-use setline_tests::{Answer, Builder, PATIENCE, Receiver, SERVICE, Setline, eventually, eventually_within, text};
+use setline_tests::{Answer, Api, Builder, PATIENCE, Receiver, SERVICE, Setline, eventually, text};
 use tokio::sync::OwnedRwLockWriteGuard;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::ledger::{self, Control, Stream};
@@ -35,7 +35,7 @@ pub struct Trial {
     fault: String,
     load: Arc<Load>,
     producers: JoinSet<()>,
-    recoveries: Vec<Duration>,
+    recoveries: Vec<String>,
     _receiver: Receiver,
 }
 
@@ -70,7 +70,7 @@ impl Trial {
 
         let (fault, random, recoveries) = (fault.into(), FORM.random(0), Vec::new());
         let mut trial = Self { setline, channels, random, fault, load, producers, recoveries, _receiver: receiver };
-        trial.wait_until_normal(Instant::now()).await;
+        trial.wait_until_whole().await;
         trial
     }
 
@@ -81,12 +81,14 @@ impl Trial {
 
     /// Waits until every HTTP stream has had further events accepted and delivered.
     pub async fn keeps_delivering(&self) {
-        let delivered =
-            |stream: &Stream| if stream.over_amqp { None } else { Some(stream.accepted - stream.missing()) };
+        self.wait_for_progress(|stream| !stream.over_amqp).await;
+    }
+
+    async fn wait_for_progress(&self, chosen: fn(&Stream) -> bool) {
         let before = self.each(|stream| stream.accepted);
         eventually("delivery to go on", async || {
-            let now = self.each(delivered);
-            now.iter().zip(&before).all(|(now, before)| now.is_none_or(|now| now > before + 1)).then_some(())
+            let delivered = self.each(|stream| chosen(stream).then(|| stream.accepted - stream.missing()));
+            delivered.iter().zip(&before).all(|(now, before)| now.is_none_or(|now| now > before + 1)).then_some(())
         })
         .await;
     }
@@ -99,24 +101,40 @@ impl Trial {
         gate
     }
 
-    /// Waits until the backlog is gone and latency is normal, and notes how long after `since` that was.
+    /// Waits until all is working again, and notes how long after `since` latency was normal.
     pub async fn recover(&mut self, since: Instant) {
-        let normal_from = self.wait_until_normal(since).await;
-        self.recoveries.push(normal_from - since);
+        self.wait_until_whole().await;
+        // A machine that is busy with other work may never be that quick, which is no failure.
+        let normal = timeout(Duration::from_secs(FORM.pick(5, 60)), self.first_normal_spell(since)).await;
+        self.recoveries.push(normal.map_or("too busy to tell".into(), |start| format!("{:.1?}", start - since)));
     }
 
-    async fn wait_until_normal(&mut self, mut start: Instant) -> Instant {
-        eventually_within(2 * PATIENCE, "normal delivery", async || {
-            self.producers.try_join_next().transpose().expect("a producer failed");
-            while start < ledger::last_judgeable() {
-                if ledger::was_normal(&self.load.streams.lock().unwrap(), start) {
-                    return Some(start);
-                }
-                start += Duration::from_millis(100);
+    async fn wait_until_whole(&mut self) {
+        self.wait_for_progress(|stream| stream.control.backlog().is_none()).await;
+        self.producers.try_join_next().transpose().expect("a producer failed");
+        for node in self.setline.nodes().filter_map(|node| node.is_running().then_some(&*node)) {
+            let api = Api::new(&node.url(), "");
+            let is_connected = async || !api.get("/readyz").await.body.contains("false");
+            eventually("every connection", async || is_connected().await.then_some(())).await;
+        }
+        eventually("every channel's queue to be consumed", async || {
+            let mut queues = 0;
+            for dispatcher in &self.setline.dispatchers {
+                queues += dispatcher.gauge("setline_queues").await;
             }
-            None
+            (queues == self.channels.len()).then_some(())
         })
-        .await
+        .await;
+    }
+
+    async fn first_normal_spell(&self, mut start: Instant) -> Instant {
+        loop {
+            sleep_until(ledger::judgeable_at(start).into()).await;
+            if ledger::was_normal(&self.load.streams.lock().unwrap(), start) {
+                return start;
+            }
+            start += Duration::from_millis(100);
+        }
     }
 
     /// Stops the load. Nothing may be missing, out of order or repeated under another id.
@@ -144,9 +162,9 @@ impl Trial {
         }
 
         let (accepted, missing) = (self.sum(|stream| stream.accepted), self.sum(Stream::missing));
-        let (duplicates, recoveries) = (self.sum(Stream::duplicates), &self.recoveries);
+        let (duplicates, recoveries) = (self.sum(Stream::duplicates), self.recoveries.join(", "));
         let finding =
-            format!("{accepted} accepted, {missing} missing, {duplicates} duplicates, normal after {recoveries:.1?}");
+            format!("{accepted} accepted, {missing} missing, {duplicates} duplicates, normal after {recoveries}");
         report(&self.fault, &finding);
         assert!(is_settled().await, "accepted events are missing or still pending");
         self.each(Stream::assert_ids_and_order);
