@@ -144,6 +144,7 @@ fn span(name: &'static str, headers: &HeaderMap) -> Span {
     let mut span =
         Span::start(name, SpanKind::Server, headers.get("traceparent").and_then(|value| value.to_str().ok()));
     span.set("http.request.method", || "POST");
+    span.set("url.scheme", || "http");
     span.set("http.route", || name.trim_start_matches("POST "));
     span
 }

@@ -218,7 +218,10 @@ pub fn observe(via: &'static str, outcome: Result<&Accepted, &Problem>, span: &m
             span.set("setline.user.id", || scope.user_id.map(|id| id.to_string()).unwrap_or_default());
         }
         Err(problem) => {
-            span.fail(word_for(outcome));
+            // To a server, the sender's mistake is not an error. To a consumer, any event that it cannot take is.
+            if via == "amqp" || matches!(problem.kind, ProblemKind::Unavailable | ProblemKind::Internal) {
+                span.fail(word_for(outcome));
+            }
             tracing::debug!(via, kind = ?problem.kind, trace_id = span.trace_id(), "an event was refused");
         }
     }
