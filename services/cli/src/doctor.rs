@@ -119,7 +119,8 @@ async fn check_api(target: Result<Target>, findings: &mut Findings) {
         let target = target?;
         let api = Api::new(&target.url, "")?;
         let readiness: Readiness = api.exchange(&api.request(Method::GET, ["readyz"])?).await?.json()?;
-        ensure!(!readiness.connections.contains_key("lease"), "{} is a dispatcher, which has no API", target.url);
+        let has = |connection| readiness.connections.contains_key(connection);
+        ensure!(has("intake") || !has("lease"), "{} is a dispatcher, which has no API", target.url);
         Ok((target, readiness.connections))
     };
     let (target, connections) = match readiness.await {

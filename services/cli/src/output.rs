@@ -31,7 +31,8 @@ pub fn inert(text: &str) -> String {
 
 /// The same JSON value on one line. Its line breaks and tabs can only be between tokens.
 pub fn inert_json(json: &str) -> String {
-    inert(&json.replace(['\n', '\r', '\t'], " "))
+    let lines = json.split(['\n', '\r', '\t']).map(str::trim_ascii).filter(|line| !line.is_empty());
+    inert(&lines.collect::<Vec<_>>().join(" "))
 }
 
 /// Unlike `println!`, this returns an error when the reader has gone.
@@ -128,6 +129,6 @@ mod tests {
     #[test]
     fn controls_are_spelled_out_and_other_text_is_kept() {
         assert_eq!(inert("\x1b[2J\u{9b}1m\u{202e}é 日本\r\n"), r"\u001b[2J\u009b1m\u202eé 日本\r\n");
-        assert_eq!(inert_json("{\r\n\"a\":\t\"\u{9b}\\n\"}"), r#"{  "a": "\u009b\n"}"#);
+        assert_eq!(inert_json("{\r\n\"a\":\t\"\u{9b}\\n\"}"), r#"{ "a": "\u009b\n"}"#);
     }
 }

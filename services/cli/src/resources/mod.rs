@@ -61,7 +61,7 @@ impl Action {
         let paths = self.paths();
         let in_path = parameters(&paths[0]).map(|name| {
             let has_name = matches!(name, "service" | "user" | "event-type" | "channel");
-            let arg = Arg::new(name).value_name(if has_name { "NAME" } else { "ID" });
+            let arg = Arg::new(name).value_name(&*name.to_uppercase().leak());
             let arg = arg.required(paths.iter().all(|path| parameters(path).any(|other| other == name)));
             let arg =
                 arg.help(format!("The {}'s {}", name.replace('-', " "), if has_name { "name or id" } else { "id" }));

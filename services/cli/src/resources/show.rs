@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::Call;
 use crate::api::{Answer, Page, Patience};
-use crate::output::{Record, Table, counted, field, print, print_json, print_record, progress_bar, write_json};
+use crate::output::{Record, Table, counted, field, inert, print, print_json, print_record, progress_bar, write_json};
 use crate::{Api, Request};
 
 /// Someone is waiting for the answer.
@@ -92,7 +92,7 @@ async fn list(api: &Api, request: Request, columns: &'static str, call: &Call) -
     }
     match cursor {
         _ if as_json => print(format_args!(r#"],"nextCursor":{}}}"#, json!(cursor)))?,
-        Some(cursor) => eprintln!("\nThere are more: add --all, or --cursor {}", crate::output::inert(&cursor)),
+        Some(cursor) => eprintln!("\nThere are more: add --all, or --cursor {}", inert(&cursor)),
         None => {}
     }
     Ok(())
@@ -132,8 +132,8 @@ async fn follow_replay(api: &Api, mut answer: Answer, call: &Call) -> Result<Ans
     }
     let bar = progress_bar(Some(STEPS));
     while job.state == "running" {
-        bar.set_position((job.progress * STEPS as f64) as u64);
         bar.set_message(format!("{} queued", counted(job.queued, "message")));
+        bar.set_position((job.progress * STEPS as f64) as u64);
         tokio::time::sleep(PROGRESS_EVERY).await;
         answer = api.insist(&request, &mut Patience::new(THROUGH_A_RESTART)).await?;
         job = answer.json()?;

@@ -35,6 +35,7 @@ const SERVICE: &[Field] = &[
     Text.flag("brand", "Replaces `Setline` in the User-Agent and the X-Setline-* headers"),
     Text.flag("header-prefix", "Another spelling of the webhook-* headers, such as svix"),
     Switch.flag("require-confirmation", "A destination must confirm before it is sent anything"),
+    List.flag("embed-origins", "Sites that may show the portal in a frame"),
     Text.flag("publish-rate-limit", "Events a second that each ingest replica accepts"),
 ];
 

@@ -1,0 +1,14 @@
+//! The commands that talk to a running Setline.
+
+mod doctor;
+mod live;
+mod publish;
+mod resources;
+mod terminal;
+
+mod prelude {
+    pub use serde_json::{Value, json};
+    pub use setline_tests::*;
+
+    pub use crate::terminal::Terminal;
+}
