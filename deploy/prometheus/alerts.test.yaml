@@ -34,7 +34,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, job: setline }
             exp_annotations:
-              summary: Ingest is turning events away because it is overloaded or has no database.
+              summary: Ingest keeps turning events away with 429 or 503.
               runbook_url: docs/runbook.md#publishing-fails
 
   - name: a blip of the database, then an outage

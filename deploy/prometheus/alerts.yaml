@@ -15,7 +15,7 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: Ingest is turning events away because it is overloaded or has no database.
+          summary: Ingest keeps turning events away with 429 or 503.
           runbook_url: docs/runbook.md#publishing-fails
 
       - alert: SetlineDatabaseUnreachable

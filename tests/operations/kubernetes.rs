@@ -48,7 +48,7 @@ async fn a_trial_is_installed_upgraded_and_destroyed_under_the_restricted_profil
     namespace.setline(&["destroy"], " Setline\r\n").await.ok();
     let kinds = "all,persistentvolumeclaims,secrets,configmaps,networkpolicies,poddisruptionbudgets";
     eventually("an empty namespace", async || namespace.names(kinds).await.is_empty().then_some(())).await;
-    namespace.setline(&["destroy", "--yes"], "").await.refused("there is no Setline");
+    namespace.setline(&["destroy", "--yes"], "").await.refused("has no release");
 }
 
 #[tokio::test]
@@ -193,17 +193,18 @@ async fn a_mistake_is_named_before_anything_is_made() {
 }
 
 #[tokio::test]
-async fn a_pod_that_cannot_start_says_why_and_a_second_try_goes_through() {
+async fn a_pod_that_cannot_start_says_why_and_a_later_try_goes_through() {
     let namespace = Namespace::named("stuck").await;
     let crashing = json!({"initContainerStatuses": [{
         "name": "migrate", "image": "setline:1", "imageID": "", "ready": false, "restartCount": 1,
         "state": {"waiting": {"reason": "CrashLoopBackOff"}},
         "lastState": {"terminated": {"exitCode": 1, "message": "SETLINE_DATABASE_URL: cannot connect\n"}},
     }]});
-    let args = ["--image=setline:1", OWN_SERVERS, "--set=oldMasterKeyFrom.name=retired", "--timeout=10"];
-    let stuck = namespace.deploy_with_pods(crashing, &args).await;
+    let first = ["deploy", "--timeout=1", "--image=setline:1", OWN_SERVERS, "--set=oldMasterKeyFrom.name=retired"];
+    namespace.setline(&first, "").await.refused("describe pods");
+    eventually("pods", async || namespace.report_pending_pods(&crashing).await.then_some(())).await;
+    let stuck = namespace.setline(&["deploy", "--timeout=1"], "").await;
     stuck.refused("0 of 2 ready: CrashLoopBackOff: SETLINE_DATABASE_URL: cannot connect");
-    stuck.refused("describe pods");
 
     // A value is kept until it is given again, even as nothing.
     let has_old_key = async || {

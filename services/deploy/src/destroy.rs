@@ -18,7 +18,7 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<()> {
     let release = Release::at(options.target).await?;
     let objects = release.objects("deployments,statefulsets,persistentvolumeclaims,secrets").await?;
-    ensure!(!objects.is_empty(), "there is no Setline {release}");
+    ensure!(!objects.is_empty(), "Setline has no {release}");
     let plan = Plan::of(&objects);
 
     if plan.workloads.is_empty() && plan.disks.is_empty() {

@@ -141,30 +141,26 @@ impl Namespace {
 
     /// Runs `setline deploy`, and says of each pod that it is ready.
     pub async fn deploy(&self, args: &[&str]) -> Ended {
-        let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-        self.deploy_with_pods(ready, &[args, &["--timeout=90"]].concat()).await
-    }
-
-    pub async fn deploy_with_pods(&self, status: Value, args: &[&str]) -> Ended {
-        let args = [&["deploy"], args].concat();
+        let args = [&["deploy", "--timeout=120"], args].concat();
         tokio::select! {
             ended = self.setline(&args, "") => ended,
-            never = self.act_as_kubelet(status) => match never {},
+            never = self.act_as_kubelet() => match never {},
         }
     }
 
-    async fn act_as_kubelet(&self, status: Value) -> Infallible {
-        let patch = format!("--patch={}", json!({"status": status}));
+    async fn act_as_kubelet(&self) -> Infallible {
+        let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
         loop {
             tokio::time::sleep(Duration::from_millis(500)).await;
-            let new =
-                self.kubectl(&["get", "pods", "--field-selector=status.phase=Pending", "--output=name"]).await.ok();
-            if !new.is_empty() {
-                let mut args = vec!["patch", "--subresource=status", "--type=merge", &patch];
-                args.extend(new.lines());
-                // A pod may have gone meanwhile.
-                self.kubectl(&args).await;
-            }
+            self.report_pending_pods(&ready).await;
         }
+    }
+
+    /// Gives a status to the pods that have not started, and says whether there were any.
+    pub async fn report_pending_pods(&self, status: &Value) -> bool {
+        let pods = self.kubectl(&["get", "pods", "--field-selector=status.phase=Pending", "--output=name"]).await.ok();
+        let patch = format!("--patch={}", json!({"status": status}));
+        let args = ["patch", "--subresource=status", "--type=merge", &patch].into_iter().chain(pods.lines());
+        !pods.is_empty() && self.kubectl(&args.collect::<Vec<_>>()).await.success
     }
 }
