@@ -16,6 +16,10 @@ use setline_transport::Letter;
 
 use crate::Dispatcher;
 use crate::lane::Job;
+use crate::lease::ATTEMPT_LIFE;
+
+/// An attempt that takes this long is traced even if its event was not sampled.
+const SLOW_MS: i32 = 1_000;
 
 pub async fn run(dispatcher: Arc<Dispatcher>, job: Job, event: Arc<Event>) {
     dispatcher.clock.sleep_until(job.start_at).await;
@@ -25,9 +29,14 @@ pub async fn run(dispatcher: Arc<Dispatcher>, job: Job, event: Arc<Event>) {
         return dispatcher.with_lanes(|lanes, now| lanes.give_up(job, now));
     }
 
-    let mut span = Span::start("deliver", SpanKind::Client, event.traceparent.as_deref());
+    let name = if speaks_http(&job) { "POST" } else { "send" };
+    let mut span = Span::start(name, SpanKind::Client, event.traceparent.as_deref());
     let report = send(&job, &event, &span).await;
     let now = dispatcher.clock.now();
+    // Only a frozen process takes this long. The receiver is not to blame, and may have a new owner.
+    if report.verdict != Verdict::Delivered && (now - started_at).to_std().is_ok_and(|took| took > ATTEMPT_LIFE) {
+        return dispatcher.with_lanes(|lanes, now| lanes.give_up(job, now));
+    }
     let attempt = Attempt::of(&report, job.waiting.attempts + 1, started_at, now, span.trace_id());
     let fate = report.fate(&job.route.policy.retry, attempt.number - job.waiting.round_start, now);
     observe(&mut span, &job, &event, &report, &attempt, fate.as_ref(), now);
@@ -55,6 +64,14 @@ async fn send(job: &Job, event: &Event, span: &Span) -> Report {
     sent.unwrap_or_else(|_| Report::failure(Verdict::Failed, "Setline failed while sending; its log has the cause"))
 }
 
+fn speaks_http(job: &Job) -> bool {
+    job.route.outlet.as_ref().is_ok_and(|outlet| outlet.traits.fields.contains(&"url"))
+}
+
+fn channel_type(job: &Job) -> &'static str {
+    job.route.outlet.as_ref().map_or("unknown", |outlet| outlet.traits.name)
+}
+
 fn observe(
     span: &mut Span,
     job: &Job,
@@ -64,39 +81,65 @@ fn observe(
     fate: Option<&Fate>,
     now: Timestamp,
 ) {
-    let (channel, message) = (&job.route.channel, job.waiting.message_id);
-    let kind = job.route.outlet.as_ref().map_or("unknown", |outlet| outlet.traits.name);
     let outcome = match fate {
         Some(Fate::Delivered) => "delivered",
         Some(Fate::RetryAt(_)) => "retry",
         Some(Fate::Dead(_)) => "dead",
         None => "deferred",
     };
+    let at_first_try = report.verdict == Verdict::Delivered && attempt.number == 1;
+    if !at_first_try || attempt.duration_ms >= SLOW_MS {
+        span.keep();
+    }
+    if span.is_exported() {
+        let wait = (attempt.started_at - job.waiting.due).to_std().unwrap_or_default();
+        name_message(&mut span.wait_before("queued", wait), job, event);
+        name_message(span, job, event);
+        describe_attempt(span, job, report, attempt.number, outcome);
+    }
 
+    METRICS.attempts.get_or_create(&[("type", channel_type(job)), ("outcome", outcome)]).inc();
+    METRICS.attempt_seconds.observe((now - attempt.started_at).as_seconds_f64(), span);
+    if at_first_try {
+        METRICS.delivery_seconds.observe((now - event.created_at).as_seconds_f64(), span);
+    }
+
+    let (channel, message_id) = (job.route.channel.id, job.waiting.message_id);
+    let (trace_id, attempt) = (attempt.trace_id.as_deref(), attempt.number);
+    match &report.error {
+        Some(error) => tracing::info!(%message_id, %channel, attempt, outcome, error, trace_id, "attempt failed"),
+        None => tracing::debug!(%message_id, %channel, attempt, outcome, trace_id, "attempt ended"),
+    }
+}
+
+fn name_message(span: &mut Span, job: &Job, event: &Event) {
+    let channel = &job.route.channel;
     span.set("setline.service.id", || channel.service_id.to_string());
     span.set("setline.user.id", || channel.user_id.to_string());
+    span.set("setline.user.name", || channel.user_name.clone());
     span.set("setline.channel.id", || channel.id.to_string());
-    span.set("setline.channel.type", || kind);
+    span.set("setline.channel.type", || channel_type(job));
     span.set("setline.event.id", || event.id.to_string());
     span.set("setline.event.type", || event.event_type.clone());
-    span.set("setline.message.id", || message.to_string());
-    span.set("setline.attempt", || i64::from(attempt.number));
-    span.set("setline.outcome", || outcome);
-    span.set("setline.wait_ms", || (attempt.started_at - job.waiting.due).num_milliseconds());
-    if let Some(status) = report.status {
-        span.set("setline.status", || i64::from(status));
-    }
+    span.set("setline.message.id", || job.waiting.message_id.to_string());
+}
 
-    METRICS.attempts.get_or_create(&[("type", kind), ("outcome", outcome)]).inc();
-    METRICS.attempt_seconds.observe((now - attempt.started_at).as_seconds_f64(), span);
-    let (trace_id, number) = (attempt.trace_id.as_deref(), attempt.number);
-    if let Some(error) = &report.error {
-        span.fail(report.verdict.as_str());
-        tracing::info!(message_id = %message, channel = %channel.id, attempt = number, outcome, error, trace_id, "attempt failed");
-    } else {
-        tracing::debug!(message_id = %message, channel = %channel.id, attempt = number, outcome, trace_id, "attempt ended");
+/// In the words of OpenTelemetry's conventions for HTTP clients, where they apply.
+fn describe_attempt(span: &mut Span, job: &Job, report: &Report, number: i32, outcome: &'static str) {
+    span.set("setline.attempt", || i64::from(number));
+    span.set("setline.outcome", || outcome);
+    let http = speaks_http(job);
+    if http {
+        span.set("http.request.method", || "POST");
+        span.set_server(&job.route.channel.label);
+        if number > 1 {
+            span.set("http.request.resend_count", || i64::from(number - 1));
+        }
     }
-    if report.verdict == Verdict::Delivered && number == 1 {
-        METRICS.delivery_seconds.observe((now - event.created_at).as_seconds_f64(), span);
+    if let Some(status) = report.status {
+        span.set(if http { "http.response.status_code" } else { "setline.status_code" }, || i64::from(status));
+    }
+    if report.error.is_some() {
+        span.fail(report.status.map_or_else(|| report.verdict.as_str().into(), |status| status.to_string()));
     }
 }
