@@ -159,7 +159,7 @@ impl Postmaster {
         self.account.give(&draft)?;
 
         let mut initdb = self.account.command(&self.programs.join("initdb"));
-        initdb.args(["--username", USER, "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]);
+        initdb.args(["--username", USER, "--auth=password", "--encoding=UTF8", "--locale=C"]);
         initdb.arg("--pwfile").arg(&password).arg(draft.join("cluster"));
         run(initdb).await?;
         fs::rename(draft.join("cluster"), folder.path.join(CLUSTER))?;

@@ -124,6 +124,10 @@ impl Store {
         let mut connection = Some(first);
         loop {
             tokio::time::sleep(PING_EVERY).await;
+            if std::sync::Arc::strong_count(&self.options) == 1 {
+                // No one is left to watch for.
+                return;
+            }
             if let Some(old) = &mut connection {
                 match timeout(PING_TIMEOUT, old.ping()).await {
                     Ok(Ok(())) => continue,
