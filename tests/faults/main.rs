@@ -5,8 +5,8 @@
 
 mod broker;
 mod database;
-mod growth;
 mod handover;
 mod network;
 mod processes;
 mod rig;
+mod scale;

@@ -13,6 +13,14 @@ use crate::rig::{FORM, report};
 
 const CHANNELS_A_USER: usize = 100;
 const ACTIVE_A_USER: usize = 10;
+/// Nine copies of each channel that want another event type. The API would take minutes.
+const ADD_IDLE_CHANNELS: &str = "
+    create temp table idle as select channels.*, copy from channels, generate_series(1, 9) copy;
+    update idle set id = gen_random_uuid(), number = number + 10 * copy, event_types = '{order.refunded}';
+    alter table idle drop copy;
+    insert into channels select * from idle;
+    insert into channel_health (channel_id) select id from idle;
+    update users set version = version + 1";
 const MEGABYTES_IN_TABLES: &str = "select sum(pg_total_relation_size(oid)) / 1e6 from pg_class
                                    where relnamespace = 'public'::regnamespace and relkind = 'r'";
 
@@ -27,13 +35,14 @@ async fn only_the_channels_in_use_have_queues() {
     let user_path = |user| format!("{SERVICE}/users/user{user}");
     let set_up = async |user| {
         api.put(&user_path(user), json!({})).await.ok();
-        for channel in 0..CHANNELS_A_USER {
-            let event_type = if channel < ACTIVE_A_USER { EVENT_TYPE } else { "order.refunded" };
-            api.channel_of(&user_path(user), &receiver.url(), json!({"eventTypes": [event_type]})).await;
+        for _ in 0..ACTIVE_A_USER {
+            api.channel_of(&user_path(user), &receiver.url(), json!({})).await;
         }
     };
     stream::iter(0..users).for_each_concurrent(8, set_up).await;
-    report(&subject, &format!("made in {:.1?}", started.elapsed()));
+    report(&subject, &format!("{active} made through the API in {:.1?}", started.elapsed()));
+    setline.database.sql(ADD_IDLE_CHANNELS).await;
+    assert_eq!(api.get(&format!("{SERVICE}/stats")).await.expect(200)["totals"]["channels"], users * CHANNELS_A_USER);
 
     // One event for each user, at an even pace. Returns the messages' latencies, sorted.
     let send_round = async || {
