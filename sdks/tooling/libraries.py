@@ -99,7 +99,7 @@ RUBY = Library(
         gem build -C "$SOURCE" setline.gemspec --output "$PWD/setline.gem"
         gem install --local --no-document --install-dir gems setline.gem
     """,
-    # RBS checks each call's arguments and result against the signatures that the gem came with.
+    # RBS checks results and positional arguments against the signatures that the gem came with.
     test="""
         export RBS_TEST_TARGET='Setline::*' RBS_TEST_OPT="-r date -I $(echo gems/gems/setline-*/sig)"
         ruby -r rbs/test/setup -e 'Dir["./test/*_test.rb"].each { require _1 }' -- --verbose
