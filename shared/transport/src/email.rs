@@ -58,8 +58,8 @@ impl Email {
         };
         let from =
             from.parse().map_err(|_| anyhow!("SETLINE_SMTP_FROM: must be like `Acme <notifications@example.com>`"))?;
-        let settings =
-            relay_settings(&url, extra_roots).ok_or_else(|| anyhow!("SETLINE_SMTP_URL: must be like smtps://user:password@host"))?;
+        let settings = relay_settings(&url, extra_roots)
+            .ok_or_else(|| anyhow!("SETLINE_SMTP_URL: must be like smtps://user:password@host"))?;
         Ok(Self(Some(Arc::new(Relay {
             from,
             pool: Mutex::new(settings.clone().build()),
@@ -102,7 +102,9 @@ fn address(text: &str) -> Result<Address, Problem> {
         mailbox.and_then(|mailbox| Address::new(mailbox.email.user(), mailbox.email.domain().to_lowercase()).ok());
     // An IP address for a domain would aim the relay at a host of the customer's choice.
     let named = |address: &Address| matches!(url::Host::parse(address.domain()), Ok(url::Host::Domain(_)));
-    address.filter(named).ok_or_else(|| Problem::invalid("address", "must be one e-mail address, such as ada@example.com"))
+    address
+        .filter(named)
+        .ok_or_else(|| Problem::invalid("address", "must be one e-mail address, such as ada@example.com"))
 }
 
 #[async_trait]

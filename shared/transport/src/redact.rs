@@ -19,8 +19,10 @@ impl Redactor {
         let path = url.as_ref().map_or(secrets.destination.as_str(), |url| &url[url::Position::BeforePath..]);
         let decoded = percent_decode_str(path).decode_utf8_lossy();
         let signing = secrets.signing.iter().chain(secrets.retiring.iter().map(|retiring| &retiring.secret));
-        let wholes: Vec<&str> =
-            [path, &decoded, &secrets.token].into_iter().chain(signing.chain(secrets.headers.values()).map(String::as_str)).collect();
+        let wholes: Vec<&str> = [path, &decoded, &secrets.token]
+            .into_iter()
+            .chain(signing.chain(secrets.headers.values()).map(String::as_str))
+            .collect();
         // Parts too, since an echo may escape the separators between them.
         let parts =
             wholes.iter().flat_map(|whole| whole.split(['/', '?', '&', '=', ' ', '+'])).filter(|part| part.len() >= 6);
