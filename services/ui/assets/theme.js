@@ -4,20 +4,17 @@
   const embedded = window.self !== window.top;
   root.toggleAttribute("data-embedded", embedded);
 
-  // A browser may refuse a frame its storage. The choice then lasts for one page.
-  const withStorage = (use) => {
-    try {
-      return use(embedded ? sessionStorage : localStorage);
-    } catch {
-      return null;
-    }
-  };
+  // A partitioned cookie is the only storage that a frame in another site can count on.
+  const [name, reach] = embedded
+    ? ["setline_frame_theme", "SameSite=None; Secure; Partitioned"]
+    : ["setline_theme", "SameSite=Lax; Max-Age=31536000"];
   const choose = (theme) => {
     root.dataset.theme = theme;
-    withStorage((storage) => storage.setItem("theme", theme));
+    document.cookie = `${name}=${theme}; Path=/; ${reach}`;
   };
 
-  const theme = new URLSearchParams(location.hash.slice(1)).get("theme") ?? withStorage((it) => it.getItem("theme"));
+  const stored = new URLSearchParams(document.cookie.replaceAll("; ", "&")).get(name);
+  const theme = new URLSearchParams(location.hash.slice(1)).get("theme") ?? stored;
   if (theme === "light" || theme === "dark") choose(theme);
 
   addEventListener("click", ({ target }) => {

@@ -23,7 +23,8 @@ fn grouped(count: u64) -> String {
 fn span(seconds: f64) -> String {
     let units = [(86_400.0, "d"), (3_600.0, "h"), (60.0, "min"), (1.0, "s")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((0.001, "ms"));
-    format!("{} {unit}", (seconds / size * 10.0).round() / 10.0)
+    let steps = if seconds / size < 10.0 { 10.0 } else { 1.0 };
+    format!("{} {unit}", (seconds / size * steps).round() / steps)
 }
 
 fn date(time: &str, format: &str) -> Result<String, Error> {
@@ -54,7 +55,7 @@ mod tests {
     #[test]
     fn numbers_are_written_for_people() {
         assert_eq!([0, 999, 1_000, 10_020_003].map(grouped), ["0", "999", "1,000", "10,020,003"]);
-        assert_eq!([0.042, 10.0, 150.0, 432_000.0].map(span), ["42 ms", "10 s", "2.5 min", "5 d"]);
+        assert_eq!([0.0423, 10.0, 150.0, 432_000.0].map(span), ["42 ms", "10 s", "2.5 min", "5 d"]);
     }
 
     #[test]

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use chrono::{TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use setline_domain::access::{Action, Key, Scope};
 use setline_domain::history::{AuditEntry, Page, Paging};
 use setline_signing::{generate_token, hash_token};
 pub use setline_store::lookups::Label;
 use uuid::Uuid;
 
-use super::access::actor;
-use super::{App, Result};
+use super::access::{View, actor};
+use super::{App, Permit, Result};
 
 const SESSION_LENGTH: TimeDelta = TimeDelta::hours(12);
 
@@ -42,7 +42,15 @@ impl App {
 
     pub async fn labels(&self, key: &Key, ids: &[Uuid]) -> Result<Vec<Label>> {
         key.check(Action::View, key.scope)?;
-        Ok(self.store.labels(key.scope, ids).await?)
+        let mut labels = self.store.labels(key.scope, ids).await?;
+        labels.retain(|label| label.kind != "key" || key.may(Action::ManageKeys));
+        Ok(labels)
+    }
+
+    /// When a rotation's overlap ends, if one is running. A channel whose secrets cannot be opened has none.
+    pub async fn overlap_ends(&self, permit: &Permit<View>, channel: &str) -> Result<Option<DateTime<Utc>>> {
+        let retiring = self.secrets(&self.find_channel(permit, channel).await?).ok().and_then(|it| it.retiring);
+        Ok(retiring.map(|retiring| retiring.until).filter(|until| *until > Utc::now()))
     }
 
     pub async fn search_audit_log(

@@ -4,7 +4,6 @@ use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use setline_domain::Problem;
 use setline_domain::history::HistoryFilter;
-use setline_ingest::app::access::View;
 use setline_ingest::app::channels::ChannelView;
 
 use super::first;
@@ -26,11 +25,13 @@ pub async fn list(Extension(visit): Visitor) -> Reply {
 }
 
 pub async fn show(Extension(visit): Visitor) -> Reply {
-    let channel = visit.app.channel(&visit.permit::<View>().await?, visit.parameter("channel")).await?;
+    let (permit, reference) = (visit.permit().await?, visit.parameter("channel"));
+    let channel = visit.app.channel(&permit, reference).await?;
+    let overlap_ends = visit.app.overlap_ends(&permit, reference).await?;
     let filter = HistoryFilter { channel: Some(channel.id.to_string()), ..HistoryFilter::default() };
     let recent = visit.app.messages(visit.place()?, &filter, &first(10)).await?;
     let page = Page::new("channels/show.html").with("channel", &channel).with("recent", recent.data);
-    visit.show_or_do(page, act(&visit, &channel)).await
+    visit.show_or_do(page.with("overlap_ends", overlap_ends), act(&visit, &channel)).await
 }
 
 async fn act(visit: &Visit, channel: &ChannelView) -> Result<Response, Problem> {

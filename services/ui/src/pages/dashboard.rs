@@ -41,7 +41,8 @@ pub async fn show(Extension(visit): Visitor) -> Reply {
     let busiest_day = bars.iter().map(|bar| bar.counts.messages).max().unwrap_or_default();
 
     let failing = app.channels(&permit, &ChannelQuery { state: None, failing: Some(true) }, &first(TOP as i32)).await?;
-    let behind = stats.by_channel.iter().filter_map(|point| point.key.parse().ok()).collect();
+    let behind = visit.labels(stats.by_channel.iter().filter_map(|point| point.key.parse().ok()).collect()).await?;
+    let users = visit.labels(behind.values().filter_map(|channel| Some(channel.scope.user_id?.0)).collect()).await?;
     let mut page = Page::new("services/dashboard.html");
     if stats.totals.counts.events == 0
         && app.events(visit.place()?, &Default::default(), &first(1)).await?.data.is_empty()
@@ -56,7 +57,8 @@ pub async fn show(Extension(visit): Visitor) -> Reply {
         .with("bars", bars)
         .with("axis_top", round_up(busiest_day))
         .with("failing", failing)
-        .with("labels", visit.labels(behind).await?)
+        .with("labels", behind)
+        .with("users", users)
         .reply()
 }
 
