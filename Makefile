@@ -14,9 +14,10 @@ run: ## Build and start Setline with a private PostgreSQL and RabbitMQ (ARGS="--
 	exec $(TARGET)/debug/setline dev $(ARGS)
 
 test: ## Run the tests against real servers (ARGS=name runs some)
-	@scripts/prerequisites postgresql rabbitmq mailpit node pgrep
+	@scripts/prerequisites postgresql rabbitmq mailpit node chromium python pgrep
 	cargo build --workspace --all-targets
-	cargo test --workspace $(ARGS)
+	cargo test --workspace --no-fail-fast $(ARGS)
+	$(if $(ARGS),,SETLINE_BIN=$(TARGET)/debug/setline sdks/check)
 
 lint: ## Check formatting, and run clippy with warnings denied
 	cargo fmt --all --check
