@@ -128,15 +128,21 @@ impl Store {
                 // No one is left to watch for.
                 return;
             }
-            if let Some(old) = &mut connection {
+            if let Some(mut old) = connection.take() {
                 match timeout(PING_TIMEOUT, old.ping()).await {
-                    Ok(Ok(())) => continue,
+                    Ok(Ok(())) => {
+                        connection = Some(old);
+                        continue;
+                    }
                     // A closed connection proves nothing about the database, so a new one gets its turn.
                     Ok(Err(_)) => {}
-                    // The others are likely silent too, and their callers would wait in vain.
-                    Err(_) => drop(self.pools.send_replace(None)),
+                    // The others are likely silent too. Their callers get a whole round in which to see this.
+                    Err(_) => {
+                        self.pools.send_replace(None);
+                        link.down("it did not answer");
+                        continue;
+                    }
                 }
-                connection = None;
             }
             match timeout(PING_TIMEOUT, self.own_connection()).await.unwrap_or_else(|_| Err(away())) {
                 Ok(new) => {

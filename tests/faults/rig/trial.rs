@@ -106,7 +106,8 @@ impl Trial {
         self.wait_until_whole().await;
         // A machine that is busy with other work may never be that quick, which is no failure.
         let normal = timeout(Duration::from_secs(FORM.pick(5, 60)), self.first_normal_spell(since)).await;
-        self.recoveries.push(normal.map_or("too busy to tell".into(), |start| format!("{:.1?}", start - since)));
+        self.recoveries
+            .push(normal.map_or("too busy to tell".into(), |start| format!("{:.1} s", (start - since).as_secs_f64())));
     }
 
     async fn wait_until_whole(&mut self) {
