@@ -74,7 +74,9 @@ impl Broker {
 
     /// Fails only if the broker is there and turns us down. One that is away is no reason not to start.
     pub async fn check_login(&self) -> Result<()> {
-        let turned_down = |error: &anyhow::Error| ["ACCESS_REFUSED", "NOT_ALLOWED"].iter().any(|code| format!("{error:#}").contains(code));
+        let turned_down = |error: &anyhow::Error| {
+            ["ACCESS_REFUSED", "NOT_ALLOWED"].iter().any(|code| format!("{error:#}").contains(code))
+        };
         match tokio::time::timeout(Duration::from_secs(3), self.check()).await {
             Ok(Err(error)) if turned_down(&error) => Err(error),
             _ => Ok(()),
