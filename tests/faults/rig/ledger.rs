@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::FORM;
+
 /// Delivery is normal when nine in ten events take less than this. Without the broker's help, most take longer.
 const NORMAL_LATENCY: Duration = Duration::from_millis(250);
 /// It must be so for this long.
 const NORMAL_SPELL: Duration = Duration::from_secs(1);
-/// How late a busy machine can make a request, and so how close behind it the next may seem.
-const JITTER: Duration = Duration::from_millis(500);
 const PACE: Duration = Duration::from_secs(1);
 const CONCURRENCY: usize = 2;
 
@@ -104,7 +104,8 @@ impl Stream {
         let (apart, least) = match self.control {
             Control::None => return,
             Control::Ordered => (1, self.control.answer_time()),
-            Control::RateLimit => (1, PACE - JITTER),
+            // A busy machine can make a request late, so that the next seems close behind it.
+            Control::RateLimit => FORM.pick((4, 3 * PACE), (1, PACE / 2)),
             Control::MaxConcurrency => (CONCURRENCY, self.control.answer_time()),
         };
         let closest = self.requests.windows(apart + 1).map(|run| run[apart] - run[0]).min().unwrap();
