@@ -95,9 +95,9 @@ async fn load(setline: &Setline) -> Infallible {
 }
 
 async fn make_a_background_task_fail(setline: &Setline) {
-    setline.database.sql("alter table outbox rename to hidden").await;
-    eventually("a failed pass", async || setline.logs().contains("a pass failed").then_some(())).await;
-    setline.database.sql("alter table hidden rename to outbox").await;
+    setline.database.sql("alter table channels rename to hidden").await;
+    eventually("a failed pass", async || setline.dispatchers[0].log().contains("a pass failed").then_some(())).await;
+    setline.database.sql("alter table hidden rename to channels").await;
 }
 
 #[tokio::test]

@@ -32,13 +32,17 @@ async fn an_event_is_delivered_with_both_servers_verified() {
 async fn a_database_with_the_wrong_authority_or_name_is_refused() {
     let servers = SecureServers::shared().await;
     let (database, url) = servers.database().await;
-    for (url, identity) in [(&url, &servers.rabbit_identity), (&database.url, &servers.postgres_identity)] {
-        let url = format!("{url}?sslmode=verify-full&sslrootcert={}", identity.authority_file());
+    let refuses = async |url: &str, authority: String| {
+        let url = format!("{url}?sslmode=verify-full&sslrootcert={authority}");
         let settings = Settings::from([("SETLINE_DATABASE_URL".into(), url)]);
         let ended = run(setline_command(&["migrate"], &settings)).await;
         ended.refused("SETLINE_DATABASE_URL");
         ended.refused("certificate");
-    }
+    };
+    tokio::join!(
+        refuses(&url, servers.rabbit_identity.authority_file()),
+        refuses(&database.url, servers.postgres_identity.authority_file()),
+    );
 }
 
 #[tokio::test]
