@@ -48,7 +48,8 @@ impl Form {
     }
 }
 
-/// Prints a measurement even if the test passes, which `eprintln!` does not.
+/// Prints a measurement even if the test passes.
+#[expect(clippy::explicit_write, reason = "the test harness captures `eprintln!`")]
 pub fn report(subject: &str, finding: &str) {
     writeln!(std::io::stderr(), "[seed {}] {subject}: {finding}", FORM.seed).unwrap();
 }
