@@ -336,13 +336,6 @@ type EventType struct {
 	DeletedAt   *time.Time      `json:"deletedAt,omitzero"`
 }
 
-type BatchResult struct {
-	// What publishing this event alone would have answered.
-	Status int      `json:"status"`
-	ID     string   `json:"id,omitzero"`
-	Error  *Problem `json:"error,omitzero"`
-}
-
 type Event struct {
 	ID          string `json:"id"`
 	ServiceID   string `json:"serviceId"`
@@ -362,6 +355,13 @@ type Event struct {
 	Body           string          `json:"body,omitzero"`
 	URL            string          `json:"url,omitzero"`
 	Tags           []string        `json:"tags"`
+}
+
+type BatchResult struct {
+	// What publishing this event alone would have answered.
+	Status int      `json:"status"`
+	ID     string   `json:"id,omitzero"`
+	Error  *Problem `json:"error,omitzero"`
 }
 
 // One event on its way to one channel.

@@ -276,13 +276,6 @@ export interface EventType {
   deletedAt?: string | null;
 }
 
-export interface BatchResult {
-  /** What publishing this event alone would have answered. */
-  status: number;
-  id?: string | null;
-  error?: Problem | null;
-}
-
 export interface Event {
   id: string;
   serviceId: string;
@@ -302,6 +295,13 @@ export interface Event {
   body?: string | null;
   url?: string | null;
   tags: string[];
+}
+
+export interface BatchResult {
+  /** What publishing this event alone would have answered. */
+  status: number;
+  id?: string | null;
+  error?: Problem | null;
 }
 
 /** One event on its way to one channel. */

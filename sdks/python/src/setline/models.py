@@ -294,14 +294,6 @@ class EventType:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BatchResult:
-    #: What publishing this event alone would have answered.
-    status: int
-    id: str | None = None
-    error: Problem | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
 class Event:
     id: str
     service_id: str
@@ -321,6 +313,14 @@ class Event:
     body: str | None = None
     url: str | None = None
     tags: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchResult:
+    #: What publishing this event alone would have answered.
+    status: int
+    id: str | None = None
+    error: Problem | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

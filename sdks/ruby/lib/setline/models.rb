@@ -51,15 +51,15 @@ module Setline
     field :deleted_at, Time
   end
 
-  class BatchResult < Model
-    fields :status, :id
-    field :error, Problem
-  end
-
   class Event < Model
     fields :id, :service_id, :user_id, :event_type_id, :event_type, :test, :erased, :traceparent, :payload
     fields :idempotency_key, :title, :body, :url, :tags
     field :created_at, Time
+  end
+
+  class BatchResult < Model
+    fields :status, :id
+    field :error, Problem
   end
 
   class Message < Model
