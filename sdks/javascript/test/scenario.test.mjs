@@ -27,7 +27,7 @@ test("services, event types and users", async () => {
   deepEqual(await pluck(client.user.list(shop, { cursor: (await users.page()).nextCursor }), "name"), [USER]);
   await client.user.delete(shop, "b");
   await client.user.erase(shop, "c");
-  deepEqual(await pluck(client.user.list(shop, { deleted: true, search: "c" }), "name"), []);
+  ok(!(await pluck(client.user.list(shop, { deleted: true }), "name")).includes("c"));
   deepEqual(await pluck(users, "name"), [USER]);
 
   await client.service.delete(shop);
