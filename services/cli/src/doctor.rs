@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use setline_broker::{Broker, BrokerSettings};
 use setline_runtime::health::Health;
-use setline_signing::{MasterKey, Vault};
+use setline_signing::Vault;
 use setline_store::{DatabaseSettings, Store};
 
 use crate::Api;
@@ -189,9 +189,7 @@ async fn check_database(options: &Options, findings: &mut Findings) {
 }
 
 async fn master_key(store: &Store, current: &str, old: Option<&str>) -> Result<&'static str> {
-    let parse = |name, text: &str| text.parse::<MasterKey>().map_err(|cause| anyhow!("{name}: {cause}"));
-    let old = old.map(|old| parse("SETLINE_MASTER_KEY_OLD", old)).transpose()?;
-    let vault = Vault::new(parse("SETLINE_MASTER_KEY", current)?, old);
+    let vault = Vault::from_settings(current, old)?;
     let in_use = store.master_key_ids().await?;
     ensure!(in_use.iter().all(|id| vault.knows(*id)), "the database has secrets under another key");
     Ok(match in_use.iter().all(|id| *id == vault.current_key_id()) {

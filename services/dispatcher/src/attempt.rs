@@ -65,7 +65,7 @@ async fn send(job: &Job, event: &Event, span: &Span) -> Report {
 }
 
 fn speaks_http(job: &Job) -> bool {
-    job.route.outlet.as_ref().is_ok_and(|outlet| outlet.traits.fields.contains(&"url"))
+    job.route.outlet.as_ref().is_ok_and(|outlet| outlet.traits.has_url())
 }
 
 fn channel_type(job: &Job) -> &'static str {

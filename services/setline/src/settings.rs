@@ -1,6 +1,6 @@
 //! Reads flags and environment variables, so that a bad one is named as the operator knows it.
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use clap::error::{ContextKind, ContextValue};
 use clap::{Command, Parser};
 use setline_signing::Vault;
@@ -50,14 +50,7 @@ pub struct MasterKeySettings {
 
 impl MasterKeySettings {
     pub fn vault(&self) -> anyhow::Result<Vault> {
-        let current = self.master_key.parse().map_err(|cause| anyhow!("SETLINE_MASTER_KEY: {cause}"))?;
-        let old = self
-            .master_key_old
-            .as_deref()
-            .map(str::parse)
-            .transpose()
-            .map_err(|cause| anyhow!("SETLINE_MASTER_KEY_OLD: {cause}"))?;
-        Ok(Vault::new(current, old))
+        Ok(Vault::from_settings(&self.master_key, self.master_key_old.as_deref())?)
     }
 }
 

@@ -87,10 +87,6 @@ impl RabbitMq {
         format!("amqp://{USER}:{}@127.0.0.1:{}/{vhost}", self.password(), self.port())
     }
 
-    pub fn node_name(&self) -> &str {
-        &self.node.name
-    }
-
     /// Runs `rabbitmqctl` on this node and returns what it printed.
     pub async fn ctl(&self, args: &[&str]) -> Result<String> {
         let port = free_port()?;

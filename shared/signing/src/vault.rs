@@ -17,6 +17,8 @@ pub enum VaultError {
     UnknownMasterKey,
     #[error("its stored secrets are damaged")]
     Damaged,
+    #[error("{0}: {1}")]
+    BadSetting(&'static str, &'static str),
 }
 
 #[derive(Clone)]
@@ -53,6 +55,13 @@ pub struct Vault {
 impl Vault {
     pub fn new(current: MasterKey, old: Option<MasterKey>) -> Self {
         Self { current, old }
+    }
+
+    /// From the text of the two settings. The error names the one at fault, never its value.
+    pub fn from_settings(current: &str, old: Option<&str>) -> Result<Self, VaultError> {
+        let parse = |setting, text: &str| text.parse().map_err(|cause| VaultError::BadSetting(setting, cause));
+        let current = parse("SETLINE_MASTER_KEY", current)?;
+        Ok(Self::new(current, old.map(|old| parse("SETLINE_MASTER_KEY_OLD", old)).transpose()?))
     }
 
     pub fn current_key_id(&self) -> i64 {

@@ -20,6 +20,13 @@ pub struct Traits {
     pub confirmation: Confirmation,
 }
 
+impl Traits {
+    /// Whether its destination is a URL that it posts to.
+    pub fn has_url(&self) -> bool {
+        self.fields[0] == "url"
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Confirmation {
     /// Whoever knows the URL was given it by the destination's owner.

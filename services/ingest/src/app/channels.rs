@@ -256,7 +256,7 @@ impl App {
     }
 
     fn view_with(&self, backlog: i64, channel: Channel) -> ChannelView {
-        let has_url = self.transports.get(&channel.kind).is_ok_and(|transport| transport.traits().fields[0] == "url");
+        let has_url = self.transports.get(&channel.kind).is_ok_and(|transport| transport.traits().has_url());
         ChannelView {
             state: channel.state(),
             policy: channel.policy(),
