@@ -1,4 +1,4 @@
-//! The steps of docs/backup-and-restore.md.
+//! The steps of docs/maintenance.md.
 
 use std::collections::BTreeSet;
 
