@@ -1,28 +1,22 @@
 //! Serves HTTP, with the health and metrics routes that both services have.
 
+mod clients;
+mod connections;
+
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use anyhow::Context;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use axum::{Json, Router};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
-use hyper_util::service::TowerToHyperService;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
+pub use self::connections::serve;
 use crate::health::Health;
 use crate::metrics::METRICS;
-use crate::task::note_failure;
-
-/// Above the minute for which load balancers commonly keep an idle connection.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(35);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct ListenSettings {
@@ -88,29 +82,6 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(4_096)
-}
-
-pub async fn serve(listener: TcpListener, routes: Router, stop: &CancellationToken) {
-    let service = TowerToHyperService::new(routes.with_state(()));
-    let connections = GracefulShutdown::new();
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(128 * 1_024);
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        match accepted {
-            Ok((socket, _)) => {
-                let _ = socket.set_nodelay(true);
-                tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(socket), service.clone())));
-            }
-            Err(error) => {
-                note_failure("accept", error);
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-        }
-    }
-    drop(listener);
-    if tokio::time::timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
-        tracing::warn!("stopped with requests unanswered");
-    }
 }
 
 /// Takes all the open files that the system allows, and returns how many that is.
