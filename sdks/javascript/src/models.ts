@@ -31,7 +31,7 @@ export interface Retry {
 /** A field that is left out keeps its value; `null` puts it back to the default. */
 export interface ServiceInput {
   /** Required at creation. */
-  name?: string | null;
+  name?: string;
   /** Replaces `Setline` in the User-Agent and the `X-Setline-*` headers. */
   brand?: string | null;
   /** `svix` adds the `svix-*` spelling of the `webhook-*` headers. */
@@ -50,7 +50,7 @@ export interface ServiceInput {
 
 export interface EventTypeInput {
   /** Required at creation. */
-  name?: string | null;
+  name?: string;
   description?: string | null;
   /** A sample payload. Test messages carry it. */
   example?: unknown;
@@ -90,7 +90,7 @@ export interface ResumeServiceInput {
 
 export interface UserInput {
   /** Your own id for this customer. Required at creation. */
-  name?: string | null;
+  name?: string;
   description?: string | null;
 }
 
@@ -107,17 +107,17 @@ export interface PreviewInput {
 /** A field that is left out keeps its value; `null` clears it. */
 export interface ChannelInput {
   /** `webhook` (the default), `slack` or `email`. It cannot change. */
-  type?: string | null;
+  type?: string;
   /** Where a webhook or Slack channel posts. */
-  url?: string | null;
+  url?: string;
   /** Where an e-mail channel writes. */
-  address?: string | null;
+  address?: string;
   /** Names, or patterns such as `invoice.*` and `*`. Required at creation. */
-  eventTypes?: string[] | null;
+  eventTypes?: string[];
   name?: string | null;
   description?: string | null;
   /** A signing secret to import. Without one, one is made. */
-  secret?: string | null;
+  secret?: string;
   /** Added to each request. The values are never shown again. */
   headers?: Record<string, string> | null;
   /** A CEL expression over `type`, `tags` and `payload`. */

@@ -45,6 +45,7 @@ fn in_force<S: serde::Serializer>(defaults: &Overrides, serializer: S) -> Result
 #[serde(rename_all = "camelCase", default)]
 pub struct ServiceInput {
     /// Required at creation.
+    #[schema(nullable = false)]
     pub name: Option<String>,
     /// Replaces `Setline` in the User-Agent and the `X-Setline-*` headers.
     #[serde(deserialize_with = "given")]
@@ -52,7 +53,8 @@ pub struct ServiceInput {
     /// `svix` adds the `svix-*` spelling of the `webhook-*` headers.
     #[serde(deserialize_with = "given")]
     pub header_prefix: Option<Option<String>>,
-    pub require_confirmation: Option<bool>,
+    #[serde(deserialize_with = "given")]
+    pub require_confirmation: Option<Option<bool>>,
     /// Events a second that each ingest replica accepts over HTTP.
     #[serde(deserialize_with = "given")]
     pub publish_rate_limit: Option<Option<Number>>,
@@ -109,7 +111,8 @@ impl Service {
     }
 
     pub fn changed(mut self, input: ServiceInput) -> Result<Self, Problem> {
-        apply_given!(input => self; name, require_confirmation, publish_rate_limit);
+        apply_given!(input => self; name, publish_rate_limit);
+        self.require_confirmation = input.require_confirmation.map_or(self.require_confirmation, |on| on == Some(true));
         apply_given!(input => self.defaults; retry, success, timeout, format, auto_disable);
         self.name = name::service(&self.name)?;
         self.defaults.check()?;
@@ -136,7 +139,7 @@ impl Service {
     }
 }
 
-/// JSON kept as the text that it came in.
+/// Any JSON value, `null` included, kept as the text that it came in.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(transparent)]
 #[schema(value_type = Value)]
@@ -170,7 +173,9 @@ pub struct EventType {
     pub id: EventTypeId,
     pub name: String,
     pub description: Option<String>,
+    #[schema(nullable = false)]
     pub example: Option<Json>,
+    #[schema(nullable = false)]
     pub schema: Option<Json>,
     pub created_at: DateTime<Utc>,
     pub deleted_at: Option<DateTime<Utc>>,
@@ -180,14 +185,17 @@ pub struct EventType {
 #[serde(rename_all = "camelCase", default)]
 pub struct EventTypeInput {
     /// Required at creation.
+    #[schema(nullable = false)]
     pub name: Option<String>,
     #[serde(deserialize_with = "given")]
     pub description: Option<Option<String>>,
     /// A sample payload. Test messages carry it.
     #[serde(deserialize_with = "given")]
+    #[schema(nullable = false)]
     pub example: Option<Option<Json>>,
     /// A JSON Schema that every payload must pass.
     #[serde(deserialize_with = "given")]
+    #[schema(nullable = false)]
     pub schema: Option<Option<Json>>,
 }
 
@@ -257,6 +265,7 @@ pub struct User {
 #[serde(rename_all = "camelCase", default)]
 pub struct UserInput {
     /// Your own id for this customer. Required at creation.
+    #[schema(nullable = false)]
     pub name: Option<String>,
     #[serde(deserialize_with = "given")]
     pub description: Option<Option<String>>,

@@ -135,7 +135,8 @@ impl Channel {
 
     /// Takes the settings that mean the same for every type of channel.
     pub fn apply(&mut self, input: &ChannelInput) -> Result<(), Problem> {
-        apply_given!(input => self; name, description, event_types, filter, template, rate_limit, max_concurrency, ordered);
+        apply_given!(input => self; name, description, event_types, filter, template, rate_limit, max_concurrency);
+        self.ordered = input.ordered.map_or(self.ordered, |on| on == Some(true));
         apply_given!(input => self.overrides; retry, success, timeout, format, auto_disable);
         self.overrides.check()?;
         self.name = self.name.as_deref().map(name::label).transpose()?;
@@ -164,18 +165,23 @@ impl Channel {
 pub struct ChannelInput {
     /// `webhook` (the default), `slack` or `email`. It cannot change.
     #[serde(rename = "type")]
+    #[schema(nullable = false)]
     pub kind: Option<String>,
     /// Where a webhook or Slack channel posts.
+    #[schema(nullable = false)]
     pub url: Option<String>,
     /// Where an e-mail channel writes.
+    #[schema(nullable = false)]
     pub address: Option<String>,
     /// Names, or patterns such as `invoice.*` and `*`. Required at creation.
+    #[schema(nullable = false)]
     pub event_types: Option<Vec<String>>,
     #[serde(deserialize_with = "given")]
     pub name: Option<Option<String>>,
     #[serde(deserialize_with = "given")]
     pub description: Option<Option<String>>,
     /// A signing secret to import. Without one, one is made.
+    #[schema(nullable = false)]
     pub secret: Option<String>,
     /// Added to each request. The values are never shown again.
     #[serde(deserialize_with = "given")]
@@ -192,7 +198,8 @@ pub struct ChannelInput {
     /// Requests in flight.
     #[serde(deserialize_with = "given")]
     pub max_concurrency: Option<Option<i32>>,
-    pub ordered: Option<bool>,
+    #[serde(deserialize_with = "given")]
+    pub ordered: Option<Option<bool>>,
     #[serde(deserialize_with = "given")]
     pub retry: Option<Option<Retry>>,
     #[serde(deserialize_with = "given")]

@@ -18,6 +18,7 @@ pub struct EventInput {
     pub user: Option<String>,
     /// Any JSON value. Its bytes are kept exactly.
     #[serde(deserialize_with = "given")]
+    #[schema(nullable = false)]
     pub payload: Option<Json>,
     pub idempotency_key: Option<String>,
     pub title: Option<String>,
@@ -37,6 +38,7 @@ pub struct PayloadLimits {
 #[serde(rename_all = "camelCase")]
 pub struct Content {
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub payload: Option<Json>,
     pub idempotency_key: Option<String>,
     pub title: Option<String>,

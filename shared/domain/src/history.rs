@@ -126,6 +126,7 @@ pub struct AuditEntry {
 #[into_params(parameter_in = Query)]
 pub struct Paging {
     /// 1 to 1000; 50 by default.
+    #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<i32>,
     /// The `nextCursor` of the page before.
     pub cursor: Option<String>,

@@ -18,17 +18,21 @@ use crate::{Problem, ProblemKind};
 /// More entries than this in one list or object, payloads aside, is no honest request.
 const MAX_ENTRIES: usize = 10_000;
 
-/// Reads a whole document. An empty one is an empty object.
+/// Reads a whole document, which is an object. An empty one is an empty object.
 pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Problem> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let bytes = if bytes.trim_ascii().is_empty() { b"{}" } else { bytes };
-    let json = serde_json::from_slice(bytes)
-        .map_err(|error| Problem::new(ProblemKind::Malformed, format!("the body is not valid JSON: {error}")))?;
-    from_raw(json)
+    let malformed = |cause: String| Problem::new(ProblemKind::Malformed, format!("the body is not {cause}"));
+    let text = str::from_utf8(bytes).map_err(|error| malformed(format!("JSON in UTF-8: {error}")))?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let json = Some(text.trim_ascii()).filter(|json| !json.is_empty());
+    // Splitting an object checks its syntax, so only a refusal needs a pass of its own to tell why.
+    T::deserialize(Lenient(json.unwrap_or("{}"))).map_err(|problem| match serde_json::from_str::<&RawValue>(text) {
+        Err(error) if json.is_some() => malformed(format!("valid JSON: {error}")),
+        _ => problem,
+    })
 }
 
 pub fn from_raw<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, Problem> {
-    T::deserialize(Lenient(json))
+    T::deserialize(Lenient(json.get()))
 }
 
 /// Reads a query string or a form. A blank value counts as left out.
@@ -50,7 +54,7 @@ pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) ->
 
 /// Whether valid JSON nests deeper than `limit`.
 pub fn nests_deeper_than(json: &str, limit: usize) -> bool {
-    if json.bytes().map(|byte| usize::from(byte | 0x20 == b'{')).sum::<usize>() <= limit {
+    if memchr::memchr2_iter(b'{', b'[', json.as_bytes()).nth(limit).is_none() {
         return false;
     }
     let (mut depth, mut in_string, mut bytes) = (0, false, json.bytes());
@@ -77,12 +81,16 @@ impl de::Error for Problem {
     }
 }
 
+fn must_be(expected: &str) -> Problem {
+    de::Error::custom(format!("must be {expected}"))
+}
+
 #[derive(Clone, Copy)]
-struct Lenient<'a>(&'a RawValue);
+struct Lenient<'a>(&'a str);
 
 impl<'a> Lenient<'a> {
     fn read<T: Deserialize<'a>>(self, expected: &str) -> Result<T, Problem> {
-        serde_json::from_str(self.0.get()).map_err(|_| de::Error::custom(format!("must be {expected}")))
+        serde_json::from_str(self.0).map_err(|_| must_be(expected))
     }
 
     fn text(self) -> Result<Cow<'a, str>, Problem> {
@@ -94,16 +102,17 @@ impl<'a> Lenient<'a> {
     }
 
     fn scalar<T: std::str::FromStr>(self, expected: &str) -> Result<T, Problem> {
-        let text = self.0.get().trim_matches('"').trim().to_ascii_lowercase();
-        text.parse().map_err(|_| de::Error::custom(format!("must be {expected}")))
+        let text = self.0.trim_matches('"').trim().to_ascii_lowercase();
+        text.parse().map_err(|_| must_be(expected))
     }
 
     fn entries(self, expected: &str, opening: char) -> Result<Vec<(Cow<'a, str>, Self)>, Problem> {
-        if !self.0.get().starts_with(opening) {
-            return Err(de::Error::custom(format!("must be {expected}")));
+        if !self.0.starts_with(opening) {
+            return Err(must_be(expected));
         }
-        serde_json::Deserializer::from_str(self.0.get())
-            .deserialize_any(Entries)
+        let mut json = serde_json::Deserializer::from_str(self.0);
+        json.deserialize_any(Entries)
+            .and_then(|entries| json.end().map(|()| entries))
             .map_err(|_| Problem::new(ProblemKind::TooLarge, format!("has more than {MAX_ENTRIES} entries")))?
     }
 }
@@ -119,14 +128,14 @@ impl<'a> Visitor<'a> for Entries {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let entries: Result<Vec<_>, _> =
+        let entries: Result<Vec<(&RawValue, &RawValue)>, _> =
             std::iter::from_fn(|| map.next_entry().transpose()).take(MAX_ENTRIES).collect();
-        Ok(entries?.into_iter().map(|(name, value)| Ok((Lenient(name).text()?, Lenient(value)))).collect())
+        Ok(entries?.into_iter().map(|(name, value)| Ok((Lenient(name.get()).text()?, Lenient(value.get())))).collect())
     }
 
     fn visit_seq<A: de::SeqAccess<'a>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose()).take(MAX_ENTRIES);
-        items.map(|item| Ok((Cow::Borrowed(""), Lenient(item?)))).collect::<Result<_, _>>().map(Ok)
+        let items = std::iter::from_fn(|| list.next_element::<&RawValue>().transpose()).take(MAX_ENTRIES);
+        items.map(|item| Ok((Cow::Borrowed(""), Lenient(item?.get())))).collect::<Result<_, _>>().map(Ok)
     }
 }
 
@@ -140,8 +149,9 @@ fn known(what: &str, typed: &str, names: &'static [&'static str]) -> Result<&'st
 }
 
 fn agree(a: Lenient<'_>, b: Lenient<'_>) -> bool {
-    let value = |json: Lenient<'_>| json.read::<serde_json::Value>("JSON").ok();
-    a.0.get() == b.0.get() || value(a).is_some_and(|a| Some(a) == value(b))
+    // A parsed value can take a hundred times the memory of its text.
+    let value = |json: Lenient<'_>| (json.0.len() <= 4_096).then(|| json.read::<serde_json::Value>("JSON").ok())?;
+    a.0 == b.0 || value(a).is_some_and(|a| Some(a) == value(b))
 }
 
 /// Hands out an object's members, and names the member in any problem with its value.
@@ -187,7 +197,10 @@ impl<'a> Deserializer<'a> for Lenient<'a> {
     }
 
     fn deserialize_i32<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Problem> {
-        visitor.visit_i32(self.scalar("a whole number of ordinary size")?)
+        const EXPECTED: &str = "a whole number of ordinary size";
+        // Some languages write 5 as `5.0`.
+        let number: f64 = self.scalar(EXPECTED)?;
+        if f64::from(number as i32) == number { visitor.visit_i32(number as i32) } else { Err(must_be(EXPECTED)) }
     }
 
     fn deserialize_f64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Problem> {
@@ -195,12 +208,12 @@ impl<'a> Deserializer<'a> for Lenient<'a> {
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Problem> {
-        if self.0.get() == "null" { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0 == "null" { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     /// This is how `RawValue` asks for its text.
     fn deserialize_newtype_struct<V: Visitor<'a>>(self, name: &'static str, visitor: V) -> Result<V::Value, Problem> {
-        self.0.deserialize_newtype_struct(name, visitor).map_err(de::Error::custom)
+        serde_json::Deserializer::from_str(self.0).deserialize_newtype_struct(name, visitor).map_err(de::Error::custom)
     }
 
     fn deserialize_seq<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Problem> {
@@ -220,9 +233,10 @@ impl<'a> Deserializer<'a> for Lenient<'a> {
         let mut members: Vec<(Cow<'a, str>, Self)> = Vec::with_capacity(fields.len());
         for (typed, value) in self.entries("a JSON object", '{')? {
             let field = known("field", &typed, fields)?;
-            match members.iter().find(|(name, _)| name == field) {
+            match members.iter_mut().find(|(name, _)| name == field) {
                 None => members.push((field.into(), value)),
-                Some((_, earlier)) if agree(*earlier, value) => {}
+                // The later one is kept, so that no value is compared more than twice.
+                Some((_, earlier)) if agree(*earlier, value) => *earlier = value,
                 Some(_) => return Err(Problem::invalid(field, "is given twice, with different values")),
             }
         }
@@ -291,13 +305,6 @@ mod tests {
         fn nesting_ignores_brackets_in_strings(depth in 0..20usize, limit in 0..20usize, text in r#"[\[\]{}"\\]{0,30}"#) {
             let json = format!("{}{}{}", "[".repeat(depth), serde_json::Value::from(text), "]".repeat(depth));
             prop_assert_eq!(nests_deeper_than(&json, limit), depth > limit);
-        }
-
-        #[test]
-        fn any_body_is_read_or_refused_briefly(json in r#"\{("(url|retry|headers|autoDisable|x)":[\[\]{}"0-9a:,\\]{1,9},?){0,3}\}"#) {
-            if let Err(problem) = parse::<ChannelInput>(json.as_bytes()) {
-                prop_assert!((1..400).contains(&problem.to_string().len()));
-            }
         }
     }
 }

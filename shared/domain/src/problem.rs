@@ -1,5 +1,6 @@
 //! Why a request was refused, in words for whoever made it.
 
+use std::cmp::Reverse;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -85,13 +86,43 @@ pub fn shortened(text: &str, limit: usize) -> String {
     }
 }
 
+/// Whether `typed` is `word`, or a slip of the hand away from it.
+pub fn resembles(typed: &str, word: &str) -> bool {
+    strsim::jaro_winkler(&shortened(typed.trim(), 80).to_lowercase(), word) > 0.85
+}
+
 /// "; did you mean `x`?" for the candidate nearest to `wrong`, or nothing if there are no candidates.
 pub fn suggestion<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let wrong = shortened(wrong, 80).to_lowercase();
-    let likeness = |name: &str| strsim::jaro_winkler(&wrong, &name.to_lowercase());
-    candidates
+    // A batch may ask a thousand times among thousands of names, so only the likeliest are compared in full.
+    const SHORTLIST: usize = 32;
+    let wrong = shortened(wrong, 150).to_lowercase();
+    let mut names: Vec<_> = candidates.into_iter().map(|name| (Reverse(common_ends(&wrong, name)), name)).collect();
+    if names.len() > SHORTLIST {
+        names.select_nth_unstable(SHORTLIST);
+        names.truncate(SHORTLIST);
+    }
+    names
         .into_iter()
-        .map(|name| (likeness(name), name))
+        .map(|(_, name)| (strsim::jaro_winkler(&wrong, &name.to_lowercase()), name))
         .max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))
         .map_or_else(String::new, |(_, name)| format!("; did you mean `{name}`?"))
+}
+
+/// How many bytes two texts share at their starts and at their ends.
+fn common_ends(a: &str, b: &str) -> usize {
+    let same = |(a, b): &(u8, u8)| a.eq_ignore_ascii_case(b);
+    a.bytes().zip(b.bytes()).take_while(same).count() + a.bytes().rev().zip(b.bytes().rev()).take_while(same).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_name_is_found_among_thousands() {
+        let names: Vec<String> = (0..5_000).map(|number| format!("resource{number}.created")).collect();
+        for typed in ["resourse4777.created", "Resource4777_created", "resource4777.craeted", "esource4777.created"] {
+            assert_eq!(suggestion(typed, names.iter().map(String::as_str)), "; did you mean `resource4777.created`?");
+        }
+    }
 }

@@ -112,6 +112,8 @@ fn malformed(cause: impl fmt::Display) -> Refusal {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     #[test]
@@ -138,6 +140,26 @@ mod tests {
         {
             let address = Target::parse(&format!("https://{host}/")).unwrap().literal_address();
             assert_eq!(address.unwrap().to_canonical().to_string(), "127.0.0.1");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        /// A URL is checked once and parsed again from storage, so both readings must be the same.
+        #[test]
+        fn a_url_that_is_taken_reads_the_same_again(
+            scheme in "https://|HTTP://|http:[/\\\\]{0,3}|.{0,6}",
+            host in r"(a\.test|127|0x7f|\.|1|\[::1\]|\[::ffff:1\.2\.3\.4\]|:|:80|@|%31|%|é|。|ß|xn--|\t|[ -~]){1,5}",
+            rest in "[/?#\\\\]([ -~\t\r\n\0é]|%2e|/\\.\\./){0,12}",
+        ) {
+            if let Ok(target) = Target::parse(&format!("{scheme}{host}{rest}")) {
+                let again = Target::parse(target.as_str()).unwrap();
+                prop_assert_eq!((again.as_str(), again.literal_address()), (target.as_str(), target.literal_address()));
+                prop_assert_eq!(target.as_str(), format!("{}{}", target.origin(), target.request_uri()));
+                prop_assert!(target.as_str().bytes().all(|byte| byte.is_ascii_graphic()) && !target.origin().contains('@'));
+                prop_assert_eq!(target.host().trim_matches(['[', ']']).parse().ok(), target.literal_address());
+            }
         }
     }
 }

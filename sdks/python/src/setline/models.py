@@ -39,7 +39,7 @@ class ServiceInput(TypedDict, total=False):
     """A field that is left out keeps its value; `null` puts it back to the default."""
 
     #: Required at creation.
-    name: str | None
+    name: str
     #: Replaces `Setline` in the User-Agent and the `X-Setline-*` headers.
     brand: str | None
     #: `svix` adds the `svix-*` spelling of the `webhook-*` headers.
@@ -58,7 +58,7 @@ class ServiceInput(TypedDict, total=False):
 
 class EventTypeInput(TypedDict, total=False):
     #: Required at creation.
-    name: str | None
+    name: str
     description: str | None
     #: A sample payload. Test messages carry it.
     example: Any
@@ -98,7 +98,7 @@ class ResumeServiceInput(TypedDict, total=False):
 
 class UserInput(TypedDict, total=False):
     #: Your own id for this customer. Required at creation.
-    name: str | None
+    name: str
     description: str | None
 
 
@@ -116,17 +116,17 @@ class ChannelInput(TypedDict, total=False):
     """A field that is left out keeps its value; `null` clears it."""
 
     #: `webhook` (the default), `slack` or `email`. It cannot change.
-    type: str | None
+    type: str
     #: Where a webhook or Slack channel posts.
-    url: str | None
+    url: str
     #: Where an e-mail channel writes.
-    address: str | None
+    address: str
     #: Names, or patterns such as `invoice.*` and `*`. Required at creation.
-    event_types: list[str] | None
+    event_types: list[str]
     name: str | None
     description: str | None
     #: A signing secret to import. Without one, one is made.
-    secret: str | None
+    secret: str
     #: Added to each request. The values are never shown again.
     headers: dict[str, str] | None
     #: A CEL expression over `type`, `tags` and `payload`.
