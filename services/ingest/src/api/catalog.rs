@@ -39,7 +39,7 @@ struct Deletion {
 async fn create_service(
     State(app): Ctx,
     Caller(key): Caller,
-    Body(input): Body<ServiceInput>,
+    Body(input, _share): Body<ServiceInput>,
 ) -> Reply<(StatusCode, Json<Service>)> {
     Ok((StatusCode::CREATED, Json(app.create_service(&key, input).await?)))
 }
@@ -71,7 +71,7 @@ async fn get_service(permit: Permit<Browse>) -> Json<Service> {
 async fn update_service(
     State(app): Ctx,
     permit: Permit<ManageServices>,
-    Body(input): Body<ServiceInput>,
+    Body(input, _share): Body<ServiceInput>,
 ) -> Reply<Json<Service>> {
     Ok(Json(app.update_service(&permit, input).await?))
 }
@@ -93,7 +93,7 @@ async fn delete_service(State(app): Ctx, permit: Permit<ManageServices>) -> Repl
 async fn create_event_type(
     State(app): Ctx,
     permit: Permit<Manage>,
-    Body(input): Body<EventTypeInput>,
+    Body(input, _share): Body<EventTypeInput>,
 ) -> Reply<(StatusCode, Json<EventType>)> {
     Ok((StatusCode::CREATED, Json(app.create_event_type(&permit, input).await?)))
 }
@@ -131,7 +131,7 @@ async fn update_event_type(
     State(app): Ctx,
     permit: Permit<Manage>,
     at: At,
-    Body(input): Body<EventTypeInput>,
+    Body(input, _share): Body<EventTypeInput>,
 ) -> Reply<Json<EventType>> {
     Ok(Json(app.update_event_type(&permit, at.last(), input).await?))
 }
@@ -156,7 +156,7 @@ async fn delete_event_type(State(app): Ctx, permit: Permit<Manage>, at: At) -> R
 async fn create_user(
     State(app): Ctx,
     permit: Permit<Manage>,
-    Body(input): Body<UserInput>,
+    Body(input, _share): Body<UserInput>,
 ) -> Reply<(StatusCode, Json<User>)> {
     Ok((StatusCode::CREATED, Json(app.create_user(&permit, input).await?)))
 }
@@ -186,13 +186,13 @@ async fn get_user(permit: Permit<View>) -> Reply<Json<User>> {
 /// Create a user, or change it if it exists
 #[utoipa::path(
     put, path = "/v1/services/{service}/users/{user}", tag = "users",
-    request_body = UserInput, responses((status = 200, body = User), (status = 201, body = User))
+    request_body = Option<UserInput>, responses((status = 200, body = User), (status = 201, body = User))
 )]
 async fn put_user(
     State(app): Ctx,
     Caller(key): Caller,
     at: At,
-    Body(input): Body<UserInput>,
+    Body(input, _share): Body<UserInput>,
 ) -> Reply<(StatusCode, Json<User>)> {
     let permit = app.permit(key, at.service(), None).await?;
     Ok(created_or_ok(app.put_user(&permit, at.last(), input).await?))
@@ -203,7 +203,11 @@ async fn put_user(
     patch, path = "/v1/services/{service}/users/{user}", tag = "users",
     request_body = UserInput, responses((status = 200, body = User))
 )]
-async fn update_user(State(app): Ctx, permit: Permit<Manage>, Body(input): Body<UserInput>) -> Reply<Json<User>> {
+async fn update_user(
+    State(app): Ctx,
+    permit: Permit<Manage>,
+    Body(input, _share): Body<UserInput>,
+) -> Reply<Json<User>> {
     Ok(Json(app.update_user(&permit, input).await?))
 }
 

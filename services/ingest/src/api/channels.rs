@@ -47,7 +47,7 @@ pub fn service_routes() -> Routes {
 async fn create_channel(
     State(app): Ctx,
     permit: Permit<Operate>,
-    Body(input): Body<ChannelInput>,
+    Body(input, _share): Body<ChannelInput>,
 ) -> Reply<(StatusCode, Json<ChannelView>)> {
     Ok((StatusCode::CREATED, Json(app.create_channel(&permit, input).await?)))
 }
@@ -93,7 +93,7 @@ async fn put_channel(
     State(app): Ctx,
     permit: Permit<Operate>,
     at: At,
-    Body(input): Body<ChannelInput>,
+    Body(input, _share): Body<ChannelInput>,
 ) -> Reply<(StatusCode, Json<ChannelView>)> {
     Ok(created_or_ok(app.put_channel(&permit, at.last(), input).await?))
 }
@@ -107,7 +107,7 @@ async fn update_channel(
     State(app): Ctx,
     permit: Permit<Operate>,
     at: At,
-    Body(input): Body<ChannelInput>,
+    Body(input, _share): Body<ChannelInput>,
 ) -> Reply<Json<ChannelView>> {
     Ok(Json(app.update_channel(&permit, at.last(), input).await?))
 }
@@ -144,7 +144,7 @@ async fn resume_channel(
     State(app): Ctx,
     permit: Permit<Operate>,
     at: At,
-    Body(input): Body<ResumeInput>,
+    Body(input, _share): Body<ResumeInput>,
 ) -> Reply<Json<ChannelView>> {
     Ok(Json(app.resume_channel(&permit, at.last(), input).await?))
 }
@@ -158,7 +158,7 @@ async fn replay_channel(
     State(app): Ctx,
     permit: Permit<Operate>,
     at: At,
-    Body(input): Body<ReplayInput>,
+    Body(input, _share): Body<ReplayInput>,
 ) -> Reply<(StatusCode, Json<Replay>)> {
     Ok((StatusCode::ACCEPTED, Json(app.start_replay(&permit, Some(at.last()), input).await?)))
 }
@@ -178,7 +178,7 @@ async fn rotate_secret(
     State(app): Ctx,
     permit: Permit<Operate>,
     at: At,
-    Body(input): Body<RotationInput>,
+    Body(input, _share): Body<RotationInput>,
 ) -> Reply<Json<Rotation>> {
     Ok(Json(app.rotate_secret(&permit, at.last(), input).await?))
 }
@@ -197,7 +197,7 @@ async fn end_overlap(State(app): Ctx, permit: Permit<Operate>, at: At) -> Reply<
 async fn preview_channel(
     State(app): Ctx,
     permit: Permit<View>,
-    Body(input): Body<PreviewInput>,
+    Body(input, _share): Body<PreviewInput>,
 ) -> Reply<Json<Preview>> {
     Ok(Json(app.preview(&permit, input).await?))
 }
@@ -210,7 +210,7 @@ async fn preview_channel(
 async fn resume_service(
     State(app): Ctx,
     permit: Permit<Operate>,
-    Body(input): Body<ResumeServiceInput>,
+    Body(input, _share): Body<ResumeServiceInput>,
 ) -> Reply<Json<ResumedService>> {
     Ok(Json(app.resume_service(&permit, input).await?))
 }

@@ -1,8 +1,10 @@
-//! Adds to the OpenAPI document what is the same for every route.
+//! Adds to the OpenAPI document what is the same for every route, and mends what utoipa gets wrong.
 
+use axum::http::StatusCode;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
+use utoipa::openapi::schema::{ArrayItems, Schema};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Info, OpenApi, Ref, Required, ResponseBuilder, SecurityRequirement};
+use utoipa::openapi::{Content, Info, OpenApi, Ref, RefOr, Required, ResponseBuilder, SecurityRequirement};
 use utoipa::{PartialSchema, ToSchema};
 
 use super::Routes;
@@ -32,6 +34,16 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
     );
     let components = document.components.get_or_insert_default();
     components.schemas.insert(ProblemDocument::name().into(), ProblemDocument::schema());
+    for (name, schema) in &mut components.schemas {
+        let RefOr::T(Schema::Object(object)) = schema else { continue };
+        object.properties.values_mut().for_each(drop_null_default);
+        if let (Some(item), Some(RefOr::T(Schema::Array(data)))) =
+            (name.strip_prefix("Page_"), object.properties.get_mut("data"))
+        {
+            // Generated clients would have a second type for each copy of an item's schema.
+            data.items = ArrayItems::RefOrSchema(Box::new(Ref::from_schema_name(item).into()));
+        }
+    }
     components.add_security_scheme("apiKey", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("x-api-key"))));
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     document.security = Some(["apiKey", "bearer"].map(|scheme| SecurityRequirement::new(scheme, [""; 0])).into());
@@ -41,6 +53,8 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
         .content("application/problem+json", Content::new(Some(Ref::from_schema_name(ProblemDocument::name()))))
         .build();
     for (path, operation) in operations(&mut document) {
+        describe_answers(operation);
+        drop_null_body(operation);
         operation.responses.responses.insert("default".into(), problem.clone().into());
         let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
         let in_path = names.map(|name| {
@@ -55,4 +69,39 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
         operation.parameters.get_or_insert_default().splice(0..0, in_path);
     }
     document
+}
+
+/// A field that is left out keeps its value, so `null` is not its default.
+fn drop_null_default(field: &mut RefOr<Schema>) {
+    let default = match field {
+        RefOr::Ref(reference) => &mut reference.default,
+        RefOr::T(Schema::Object(object)) => &mut object.default,
+        RefOr::T(Schema::Array(array)) => &mut array.default,
+        RefOr::T(Schema::OneOf(choice)) => &mut choice.default,
+        RefOr::T(_) => return,
+    };
+    default.take_if(|default| default.is_null());
+}
+
+/// An optional body may be left out, but cannot be `null`.
+fn drop_null_body(operation: &mut Operation) {
+    let Some(RefOr::T(body)) = &mut operation.request_body else { return };
+    for content in body.content.values_mut() {
+        if let RefOr::T(content) = content
+            && let Some(RefOr::T(Schema::OneOf(choice))) = &content.schema
+        {
+            content.schema = choice.items.iter().find(|form| matches!(form, RefOr::Ref(_))).cloned();
+        }
+    }
+}
+
+/// OpenAPI 3.1 wants a description for each.
+fn describe_answers(operation: &mut Operation) {
+    for (status, answer) in &mut operation.responses.responses {
+        if let (Ok(status), RefOr::T(answer)) = (status.parse::<StatusCode>(), answer)
+            && answer.description.is_empty()
+        {
+            answer.description = status.canonical_reason().unwrap_or_default().into();
+        }
+    }
 }

@@ -33,7 +33,7 @@ pub fn user_routes() -> Routes {
 async fn create_key(
     State(app): Ctx,
     Caller(key): Caller,
-    Body(input): Body<KeyInput>,
+    Body(input, _share): Body<KeyInput>,
 ) -> Reply<(StatusCode, Json<NewKey>)> {
     Ok((StatusCode::CREATED, Json(app.create_key(key, input).await?)))
 }
@@ -84,7 +84,7 @@ async fn list_audit(
 async fn create_portal_link(
     State(app): Ctx,
     permit: Permit<Invite>,
-    Body(input): Body<PortalLinkInput>,
+    Body(input, _share): Body<PortalLinkInput>,
 ) -> Reply<(StatusCode, Json<PortalLink>)> {
     Ok((StatusCode::CREATED, Json(app.create_portal_link(&permit, input).await?)))
 }

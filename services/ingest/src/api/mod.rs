@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers only translate between HTTP and [`App`].
 
+mod body;
 mod catalog;
 mod channels;
 mod document;

@@ -28,7 +28,7 @@ pub fn service_routes() -> Routes {
 async fn replay_service(
     State(app): Ctx,
     permit: Permit<Operate>,
-    Body(input): Body<ReplayInput>,
+    Body(input, _share): Body<ReplayInput>,
 ) -> Reply<(StatusCode, Json<Replay>)> {
     Ok((StatusCode::ACCEPTED, Json(app.start_replay(&permit, None, input).await?)))
 }
