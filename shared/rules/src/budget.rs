@@ -27,6 +27,10 @@ pub fn spend(units: usize) -> Option<()> {
     BALANCE.get().map(drop)
 }
 
+pub fn balance() -> usize {
+    BALANCE.get().unwrap_or(0)
+}
+
 pub fn exhausted() -> RuleError {
     RuleError::new(
         "it needs too much work or memory for this event; loop over less, or use smaller parts of the payload",

@@ -4,7 +4,10 @@ mod functions;
 mod prepare;
 mod subject;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use cel::{
     Context, Deadline, ExecutionError, IdedExpr, ParseErrors, Value, common::types::CelBool, parser::PrattParser,
@@ -17,6 +20,10 @@ use crate::{RuleError, budget, error::check_source};
 const MAX_SOURCE_BYTES: usize = 4096;
 const MAX_NESTING: u16 = 24;
 const BUDGET: usize = 8 * 1024 * 1024;
+/// What all the filters that see one event may spend, however many channels its user has.
+const SHARED_BUDGET: usize = 16 * BUDGET;
+/// What each still gets once that is spent, so that costly filters cannot fail a plain one.
+const LEAST_BUDGET: usize = 16 * 1024;
 /// Only for work that the budget cannot see.
 const BACKSTOP: Duration = Duration::from_secs(1);
 
@@ -40,9 +47,11 @@ impl Filter {
         let mut context = Context::with_env(functions::environment(&self.patterns));
         context.set_variable_resolver(subject);
         context.set_interrupt(&deadline);
-        budget::within(BUDGET, || {
-            let result = Value::resolve_val(&self.expression, &context)
-                .map_err(|error| subject.failure().unwrap_or_else(|| self.explain(error)))?;
+        let allowance = SHARED_BUDGET.saturating_sub(subject.spent.load(Relaxed)).clamp(LEAST_BUDGET, BUDGET);
+        budget::within(allowance, || {
+            let result = Value::resolve_val(&self.expression, &context);
+            subject.spent.fetch_add(allowance - budget::balance(), Relaxed);
+            let result = result.map_err(|error| subject.failure().unwrap_or_else(|| self.explain(error)))?;
             let verdict = result.downcast_ref::<CelBool>().map(|verdict| *verdict.inner());
             verdict.ok_or_else(|| {
                 let found = result.get_type().name();

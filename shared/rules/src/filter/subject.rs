@@ -1,6 +1,9 @@
 //! An event as CEL values.
 
-use std::{collections::HashMap, sync::OnceLock};
+use std::{
+    collections::HashMap,
+    sync::{OnceLock, atomic::AtomicUsize},
+};
 
 use cel::{
     common::{
@@ -26,11 +29,13 @@ pub struct Subject<'a> {
     facts: Facts<'a>,
     tags: OnceLock<CelList<'static>>,
     payload: OnceLock<Result<Box<dyn Val>, RuleError>>,
+    /// The work that filters have done on it so far.
+    pub(super) spent: AtomicUsize,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(facts: Facts<'a>) -> Self {
-        Self { facts, tags: OnceLock::new(), payload: OnceLock::new() }
+        Self { facts, tags: OnceLock::new(), payload: OnceLock::new(), spent: AtomicUsize::new(0) }
     }
 
     pub(super) fn failure(&self) -> Option<RuleError> {

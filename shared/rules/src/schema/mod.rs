@@ -1,12 +1,17 @@
 //! JSON Schemas for payloads.
 
-mod explain;
+mod meter;
+mod shape;
 
 use std::thread;
 
 use jsonschema::{PatternOptions, ValidationError, Validator, error::ValidationErrorKind};
 use serde_json::Value;
 
+use self::{
+    meter::{Allowance, Metered, MeteredJson},
+    shape::{MAX_PATTERN_BYTES, Shape},
+};
 use crate::{
     RuleError,
     error::check_source,
@@ -14,9 +19,9 @@ use crate::{
 };
 
 const MAX_SOURCE_BYTES: usize = 256 * 1024;
-const MAX_OBJECTS: usize = 4000;
-const MAX_PATTERNS: usize = 200;
-const MAX_PATTERN_BYTES: usize = 512 * 1024;
+/// The work that a check may do. It grows with the payload, so a batch costs no more than its size allows.
+const BUDGET: usize = 16 * 1024 * 1024;
+const BUDGET_A_BYTE: usize = 1024;
 
 /// The validator recurses once for each subschema that it enters. These say how many such levels
 /// fit on the caller's stack, how many are allowed at all, and how much stack to set aside for one.
@@ -27,87 +32,46 @@ const COMPILE_FRAME_BYTES: usize = 64 * 1024;
 const BASE_STACK_BYTES: usize = 8 * 1024 * 1024;
 
 pub struct Schema {
-    validator: Validator,
+    validator: Validator<MeteredJson>,
     shape: Shape,
-}
-
-#[derive(Default)]
-struct Shape {
-    objects: usize,
-    references: usize,
-    patterns: usize,
-    depth: usize,
 }
 
 impl Schema {
     pub fn compile(json: &str) -> Result<Schema, RuleError> {
         check_source("schema", json, MAX_SOURCE_BYTES)?;
-        let mut schema: Value =
+        let schema: Value =
             serde_json::from_str(json).map_err(|error| RuleError::new(format!("the schema is not JSON: {error}")))?;
-        let mut shape = Shape::default();
-        shape.measure(&schema, 1);
-        if shape.objects > MAX_OBJECTS || shape.patterns > MAX_PATTERNS {
-            return Err(RuleError::new(format!(
-                "the schema has more than {MAX_OBJECTS} objects or {MAX_PATTERNS} patterns"
-            )));
-        }
-        explain::add_tolls(&mut schema);
+        let shape = Shape::of(&schema)?;
         let validator = on_own_stack(shape.objects * COMPILE_FRAME_BYTES, || {
             let linear_time = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES);
-            jsonschema::options()
-                .offline()
-                .with_keyword(explain::TOLL, |_, _, _| Ok(Box::new(explain::Toll)))
-                .with_pattern_options(linear_time)
-                .build(&schema)
-                .map_err(unusable)
+            jsonschema::options_for().offline().with_pattern_options(linear_time).build(&schema).map_err(unusable)
         })?;
         Ok(Schema { validator, shape })
     }
 
     /// A missing payload is checked as `null`.
     pub fn check(&self, payload: Option<&str>) -> Result<(), RuleError> {
-        let document = Document::index(payload.unwrap_or("null"))?;
-        let check = || {
-            let payload = to_value(document.root());
-            if self.validator.is_valid(&payload) {
-                return Ok(());
-            }
-            explain::first_mismatch(&self.validator, &payload)
-        };
+        let payload = payload.unwrap_or("null");
+        let document = Document::index(payload)?;
+        let check = || self.judge(&to_value(document.root()), payload.len());
         match self.shape.most_levels(document.depth) {
             ..=INLINE_LEVELS => check(),
             levels @ ..=MAX_LEVELS => on_own_stack(levels * CHECK_FRAME_BYTES, check),
             _ => Err(RuleError::new("the payload nests too deeply for a schema with this many references")),
         }
     }
-}
 
-impl Shape {
-    fn measure(&mut self, value: &Value, depth: usize) {
-        self.depth = self.depth.max(depth);
-        match value {
-            Value::Array(items) => items.iter().for_each(|item| self.measure(item, depth + 1)),
-            Value::Object(members) => {
-                self.objects += 1;
-                for (keyword, member) in members {
-                    match (keyword.as_str(), member) {
-                        ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(_)) => self.references += 1,
-                        ("pattern", Value::String(_)) => self.patterns += 1,
-                        ("patternProperties", Value::Object(patterns)) => self.patterns += patterns.len(),
-                        _ => {}
-                    }
-                    self.measure(member, depth + 1);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// The validator follows a reference at most once for one value, but again for each level below.
-    fn most_levels(&self, payload_depth: usize) -> usize {
-        match self.references {
-            0 => self.depth,
-            references => self.objects.min((references + 1) * self.depth) * (payload_depth + 1),
+    /// The verdict comes first, because saying why gathers the errors of every branch and costs far more.
+    fn judge(&self, payload: &Value, bytes: usize) -> Result<(), RuleError> {
+        let allowance =
+            Allowance { units: BUDGET + BUDGET_A_BYTE * bytes, longest_text: self.shape.longest_searchable_text() };
+        let too_much = "checking it takes too much work; give the schema fewer branches or smaller patterns";
+        let too_vague = "the payload does not fit the schema, which has too many branches to say where";
+        match meter::within(allowance, || self.validator.is_valid(Metered(payload))) {
+            None => Err(RuleError::new(too_much)),
+            Some(true) => Ok(()),
+            Some(false) => meter::within(allowance, || self.validator.validate(Metered(payload)).map_err(mismatch))
+                .unwrap_or_else(|| Err(RuleError::new(too_vague))),
         }
     }
 }
@@ -132,6 +96,11 @@ fn to_value(node: Node<'_>) -> Value {
         Kind::Array => node.children().map(to_value).collect(),
         Kind::Object => node.members().map(|(key, value)| (key, to_value(value))).collect(),
     }
+}
+
+fn mismatch(error: ValidationError<'_>) -> RuleError {
+    let (place, rule) = (error.instance_path(), error.kind().keyword());
+    RuleError::new(format!("payload{place} breaks the schema's `{rule}` rule: {}", error.masked_with("the value")))
 }
 
 fn unusable(error: ValidationError<'_>) -> RuleError {

@@ -10,6 +10,16 @@ fn run(source: &str, payload: Option<&str>) -> Result<bool, RuleError> {
 }
 
 #[test]
+fn the_filters_of_one_event_share_a_budget_and_plain_ones_always_run() {
+    let payload = large_payload();
+    let subject = Subject::new(Facts { event_type: "a", tags: &[], payload: Some(&payload) });
+    let (costly, plain) = (Filter::compile("payload.text != ''").unwrap(), Filter::compile("type == 'a'").unwrap());
+    assert!((0..50).all(|_| costly.matches(&subject) == Ok(true)));
+    assert_fails((0..50).try_for_each(|_| costly.matches(&subject).map(drop)), "too much work");
+    assert_eq!(plain.matches(&subject), Ok(true));
+}
+
+#[test]
 fn everyday_filters_hold() {
     for source in [
         "type == 'invoice.paid' && eventType.startsWith('invoice.') && type(type) == string && type.endsWith('paid')",

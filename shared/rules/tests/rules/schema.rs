@@ -55,6 +55,39 @@ fn branching_references_do_not_multiply_the_work() {
     assert_fails(compile(json!({"anyOf": [branch, branch]})).check(Some(&nested("[", "1", "]", 128))), "payload");
 }
 
+#[test]
+fn a_schema_that_would_take_for_ever_to_prepare_is_refused() {
+    let to_all = |prefix: &str| Value::from_iter((0..20).map(|n| json!({"$ref": format!("{prefix}{n}")})));
+    let defs = |each: &dyn Fn(usize) -> Value| Value::from_iter((0..20).map(|n| (n.to_string(), each(n))));
+    let by_id =
+        defs(&|n| json!({"$id": format!("urn:{n}"), "$dynamicAnchor": format!("a{n}"), "allOf": to_all("urn:")}));
+    assert_fails(Schema::compile(&json!({"$ref": "urn:0", "$defs": by_id}).to_string()), "`$id`");
+    let looping = defs(&|_| json!({"anyOf": to_all("#/$defs/"), "properties": {"a": true}}));
+    let closed = json!({"$ref": "#/$defs/0", "unevaluatedProperties": false, "$defs": looping});
+    assert_fails(Schema::compile(&closed.to_string()), "neither loop");
+
+    let tree = compile(json!({
+        "$id": "urn:tree", "allOf": [{"$ref": "#/$defs/node"}], "unevaluatedProperties": false,
+        "$defs": {"node": {"properties": {"id": true, "children": {"items": {"$ref": "#"}}}}},
+        "examples": [{"id": "a"}],
+    }));
+    assert_eq!(tree.check(Some(r#"{"children": [{"id": 1}]}"#)), Ok(()));
+    assert_fails(tree.check(Some(r#"{"id": 1, "other": 2}"#)), "unevaluatedProperties");
+}
+
+#[test]
+fn a_verdict_has_a_budget_that_grows_with_the_payload() {
+    let ones = |count| json!(vec![1; count]).to_string();
+    let wide = compile(json!({"items": {"allOf": Vec::from_iter((5..1900).map(|n| json!({"not": {"minimum": n}})))}}));
+    assert_eq!(wide.check(Some(&ones(10))), Ok(()));
+    assert_fails(wide.check(Some(&ones(2_000))), "too much work");
+    assert_eq!(compile(json!({"items": {"type": "integer", "minimum": 0}})).check(Some(&ones(250_000))), Ok(()));
+
+    let long = json!("ab".repeat(200_000)).to_string();
+    assert_fails(compile(json!({"pattern": "[ab]*a[ab]{5000}c"})).check(Some(&long)), "too much work");
+    assert_eq!(compile(json!({"pattern": "^[a-z]+$"})).check(Some(&long)), Ok(()));
+}
+
 fn any_json() -> impl Strategy<Value = Value> {
     let text = "[\"\\\\\\]}, a\\né😀]{0,6}";
     let leaf = prop_oneof![
