@@ -1,4 +1,6 @@
 //! The pages behind the links in mail. The token in the link is all the access that they need.
+//!
+//! Mail scanners follow links, so a GET only shows a button and a POST acts.
 
 use std::sync::Arc;
 
@@ -18,31 +20,44 @@ use crate::app::confirmation::Consent;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
-        .route("/links/{channel}/{token}/confirm", get(confirm))
+        .route("/links/{channel}/{token}/confirm", get(offer_to_confirm).post(confirm))
         .route("/links/{channel}/{token}/unsubscribe", get(offer_to_unsubscribe).post(unsubscribe))
 }
 
-fn link(at: &At) -> (ChannelId, &str) {
-    (at.get("channel").and_then(ChannelId::parse).unwrap_or(ChannelId(uuid::Uuid::nil())), at.last())
+async fn offer_to_confirm(State(app): Ctx, at: At) -> Response {
+    offer(
+        &app,
+        &at,
+        "<h1>Confirm?</h1><form method=\"post\"><button>Send notifications to this address</button></form>",
+    )
+    .await
 }
 
 async fn confirm(State(app): Ctx, at: At) -> Response {
-    let (channel, token) = link(&at);
-    let confirmed = app.take_consent(channel, token, Consent::Confirm).await;
-    page(confirmed.map(|_| "<h1>Confirmed</h1><p>Notifications will now come to this address.</p>"))
+    take(&app, &at, Consent::Confirm, "<h1>Confirmed</h1><p>Notifications will now come to this address.</p>").await
 }
 
-/// Mail scanners follow links, so only a POST unsubscribes.
 async fn offer_to_unsubscribe(State(app): Ctx, at: At) -> Response {
-    let (channel, token) = link(&at);
-    let found = app.linked_channel(channel, token).await;
-    page(found.map(|_| "<h1>Unsubscribe?</h1><form method=\"post\"><button>Stop these notifications</button></form>"))
+    offer(&app, &at, "<h1>Unsubscribe?</h1><form method=\"post\"><button>Stop these notifications</button></form>")
+        .await
 }
 
 async fn unsubscribe(State(app): Ctx, at: At) -> Response {
-    let (channel, token) = link(&at);
-    let unsubscribed = app.take_consent(channel, token, Consent::Unsubscribe).await;
-    page(unsubscribed.map(|_| "<h1>Unsubscribed</h1><p>These notifications will no longer come to this address.</p>"))
+    let done = "<h1>Unsubscribed</h1><p>These notifications will no longer come to this address.</p>";
+    take(&app, &at, Consent::Unsubscribe, done).await
+}
+
+async fn offer(app: &App, at: &At, question: &'static str) -> Response {
+    page(app.linked_channel(channel(at), at.last()).await.map(|_| question))
+}
+
+async fn take(app: &App, at: &At, consent: Consent, done: &'static str) -> Response {
+    page(app.take_consent(channel(at), at.last(), consent).await.map(|()| done))
+}
+
+/// What is no id names no channel.
+fn channel(at: &At) -> ChannelId {
+    at.get("channel").and_then(ChannelId::parse).unwrap_or(ChannelId(uuid::Uuid::nil()))
 }
 
 fn page(content: Result<&'static str, Problem>) -> Response {

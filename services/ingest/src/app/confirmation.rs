@@ -31,7 +31,7 @@ impl App {
     /// A refusal becomes the channel's `lastError`.
     pub(super) async fn ask_to_confirm(&self, channel: &Channel, secrets: &Secrets) -> Result<()> {
         match self.transports.open(channel, secrets)?.ask_to_confirm(channel).await {
-            Ok(true) => self.take_consent(channel.id, &secrets.token, Consent::Confirm).await.map(drop),
+            Ok(true) => self.take_consent(channel.id, &secrets.token, Consent::Confirm).await,
             Ok(false) => Ok(()),
             Err(error) => {
                 let mut change = self.store.change().await?;
@@ -47,11 +47,11 @@ impl App {
     }
 
     /// Unsubscribing also withdraws the confirmation, so that no one but the recipient can undo it.
-    pub async fn take_consent(&self, id: ChannelId, token: &str, consent: Consent) -> Result<Channel> {
+    pub async fn take_consent(&self, id: ChannelId, token: &str, consent: Consent) -> Result<()> {
         let (mut change, channel) = self.change_channel(&self.linked_channel(id, token).await?).await?;
         let mut channel = self.holding_token(Some(channel), token)?;
         if channel.confirmed == (consent == Consent::Confirm) && (channel.confirmed || channel.paused_at.is_some()) {
-            return Ok(channel);
+            return Ok(());
         }
         channel.confirmed = consent == Consent::Confirm;
         if consent == Consent::Unsubscribe {
@@ -62,7 +62,7 @@ impl App {
         let action = if channel.confirmed { "channel.confirm" } else { "channel.unsubscribe" };
         change.commit(&destination(), action, scope(&channel), id.0).await?;
         self.tickets.issue([(id, DateTime::UNIX_EPOCH)]);
-        Ok(channel)
+        Ok(())
     }
 
     fn holding_token(&self, channel: Option<Channel>, token: &str) -> Result<Channel> {
