@@ -18,12 +18,13 @@ async fn install_packages() {
 
 async fn run(script: &str) {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
-    // An e-mail channel can be saved only with these. No script sends it anything.
-    let smtp = free_port().unwrap();
+    // E-mail and Slack channels lead to a port where nothing listens. No script sends them anything.
+    let nowhere = free_port().unwrap();
     let builder = Setline::builder()
         .unseeded()
-        .env("SETLINE_SMTP_URL", format!("smtp://{}", smtp.address()))
+        .env("SETLINE_SMTP_URL", format!("smtp://{}", nowhere.address()))
         .env("SETLINE_SMTP_FROM", "setline@example.com")
+        .env("SETLINE_EGRESS_RESOLVE", format!("hooks.slack.com={}", nowhere.address()))
         .env("SETLINE_TRACE_URL", "https://traces.example/{traceId}");
     let (setline, _) = tokio::join!(builder.start(), INSTALLED.get_or_init(install_packages));
     let mut node = Command::new("node");

@@ -139,6 +139,31 @@ async function journey(page) {
   const { type, eventTypes } = await channel();
   assert.deepEqual([type, eventTypes], ["email", ["order.*", "setline.message.dead"]]);
 
+  await page.goto("/ui/services/shop/users/acme/channels/new");
+  await follow("Slack");
+  await fill("URL", "https://hooks.slack.com/services/T1/B1/secret");
+  await fill("Patterns", "order.*");
+  await press("Create channel");
+  await see("https://hooks.slack.com/…");
+
+  // A whole service's paused channels are resumed at once.
+  await press("Pause");
+  await see("Paused", "#state");
+  await page.goto("/ui/services/shop/channels?state=paused");
+  await press("Resume all");
+  await confirm("Resume all");
+  await see("Resumed.");
+  const slack = await channel();
+  assert.deepEqual([slack.type, slack.state], ["slack", "active"]);
+
+  // A webhook is asked again to confirm.
+  await api("PATCH", "/services/shop", { requireConfirmation: true });
+  const silent = await api("POST", "/services/shop/users/acme/channels", { url: receiver.url, eventTypes: ["*"] });
+  await page.goto(`/ui/services/shop/users/acme/channels/${silent.id}`);
+  await press("Ask to confirm again");
+  await see("The destination was asked to confirm.");
+  assert.equal(receiver.requests.filter(({ body }) => body.includes("challenge")).length, 2);
+
   await follow("Portal links");
   await press("Create link");
   await see("/portal/sl_");
@@ -174,6 +199,11 @@ async function journey(page) {
   await follow("Deleted");
   await follow("acme");
   await see("Delivered", "#messages");
+  await page.goto(`/ui/services/shop/users/${silent.userId}/settings`);
+  await press("Erase user");
+  await confirm("Erase user");
+  await see("Erased.");
+  assert.ok((await api("GET", "/services/shop/events")).data.every((event) => event.erased));
   await page.goto("/ui/services/shop/settings");
   await press("Delete service");
   await confirm("Delete service");

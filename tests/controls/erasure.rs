@@ -65,3 +65,25 @@ async fn an_erased_user_is_in_no_table_and_others_keep_their_history() {
     assert!(api.list(&format!("{SERVICE}/messages?state=pending")).await.is_empty());
     assert_eq!(api.get(&format!("{USER}/events/{event}")).await.expect(200)["payload"], 7);
 }
+
+#[tokio::test]
+async fn an_erased_user_s_host_is_gone_from_what_the_operator_was_told() {
+    let closed = setline_local::free_port().unwrap();
+    let setline =
+        Setline::builder().env("SETLINE_EGRESS_RESOLVE", format!("{MARKER}.test={}", closed.address())).start().await;
+    let (api, once) = (&setline.api, json!({"retry": {"delays": []}}));
+    let operator = new_user(api, "setline.operator").await;
+    let operator = Hook::of(api, &operator, json!({"eventTypes": ["setline.message.dead"]})).await;
+    let (user, other) = (new_user(api, "leaving").await, Hook::new(api, once.clone()).await);
+    other.receiver.answer(Answer::status(500));
+    api.channel_of(&user, &format!("http://{MARKER}.test/"), once).await;
+    api.publish_as(&user, EVENT_TYPE, 1).await;
+    assert!(operator.receiver.first().await.text().contains(MARKER));
+    api.publish(2).await;
+    operator.messages("delivered", 2).await;
+
+    api.delete(&format!("{user}?erase=true")).await.expect(204);
+    assert!(!is_stored(&setline).await);
+    let told = api.list(&format!("{SERVICE}/events?user=setline.operator")).await;
+    assert_eq!(told.iter().map(|event| &event["erased"]).collect::<Vec<_>>(), [false, true]);
+}

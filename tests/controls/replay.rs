@@ -120,3 +120,17 @@ async fn a_canceled_replay_queues_no_more() {
     queued_by(api, &replay(api, &first.path, json!({"mode": "missed", "from": LONG_AGO})).await).await;
     assert_eq!(api.get(&job).await.expect(200), canceled);
 }
+
+#[tokio::test]
+async fn a_catch_up_follows_an_event_type_that_was_renamed_meanwhile() {
+    let (setline, hook) = start(json!({})).await;
+    hook.act("pause", json!({})).await;
+    setline.api.publish(1).await;
+    setline
+        .api
+        .patch(&format!("{SERVICE}/event_types/{EVENT_TYPE}"), json!({"name": "order.settled"}))
+        .await
+        .expect(200);
+    hook.act("resume", json!({"catchUp": true})).await;
+    assert_eq!(hook.numbers(1).await, [1]);
+}

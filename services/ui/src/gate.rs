@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
 use axum::extract::{Path, Request, State};
@@ -24,6 +25,7 @@ use crate::visit::Visit;
 
 /// Room for the largest schema or template, however it is encoded.
 const MAX_FORM_BYTES: usize = 1 << 20;
+const FORM_TIMEOUT: Duration = Duration::from_secs(15);
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'";
 
@@ -82,7 +84,7 @@ async fn prepare(visit: &mut Visit, body: Body) -> Result<(), Problem> {
         visit.place = Some(visit.permit().await?);
     }
     if visit.posted {
-        visit.form = read_form(body).await?;
+        visit.form = read_form(body, MAX_FORM_BYTES).await?;
         // Hashes are compared, so that the time taken says nothing.
         if visit.form.get("csrf").map(hash_token) != Some(hash_token(&visit.csrf_token())) {
             return Err(Problem::forbidden("this form is from another session; reload the page and try again"));
@@ -91,9 +93,11 @@ async fn prepare(visit: &mut Visit, body: Body) -> Result<(), Problem> {
     Ok(())
 }
 
-pub async fn read_form(body: Body) -> Result<Form, Problem> {
-    let too_large = |_| Problem::new(ProblemKind::TooLarge, "the form is over 1 MiB; the API takes larger requests");
-    Ok(Form::parse(&to_bytes(body, MAX_FORM_BYTES).await.map_err(too_large)?))
+pub async fn read_form(body: Body, limit: usize) -> Result<Form, Problem> {
+    let too_slow = |_| Problem::new(ProblemKind::Malformed, "the form took too long to arrive");
+    let too_large = |_| Problem::new(ProblemKind::TooLarge, format!("the form is over {} KiB", limit >> 10));
+    let read = tokio::time::timeout(FORM_TIMEOUT, to_bytes(body, limit)).await;
+    Ok(Form::parse(&read.map_err(too_slow)?.map_err(too_large)?))
 }
 
 fn to_sign_in(wanted: &Uri) -> Response {

@@ -13,7 +13,7 @@ use setline_domain::{Problem, ProblemKind};
 use setline_ingest::App;
 use setline_ingest::app::Permit;
 use setline_ingest::app::access::{Need, ViewHistory};
-use setline_ingest::app::sessions::Label;
+use setline_ingest::app::labels::Label;
 use setline_signing::hash_token;
 use uuid::Uuid;
 

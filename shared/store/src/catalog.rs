@@ -11,7 +11,8 @@ use sqlx::{AssertSqlSafe, FromRow, query, query_as, types};
 use uuid::Uuid;
 
 use crate::error::naming;
-use crate::{Change, Result, Store};
+use crate::page::Listed;
+use crate::{Change, Result, Store, page};
 
 /// A reference as the id and the name that it could be.
 pub(crate) fn id_and_name(reference: &str) -> (Option<Uuid>, Option<&str>) {
@@ -52,8 +53,7 @@ impl Store {
         filter: &CatalogFilter,
         window: Window,
     ) -> Result<Page<Service>> {
-        let rows = self.list("services", "$1 is null or id = $1", only, filter, window).await?;
-        Ok(window.page(rows, |service: &Service| service.id.0))
+        self.list("services", "$1 is null or id = $1", only, filter, window).await
     }
 
     pub async fn event_types(
@@ -62,13 +62,11 @@ impl Store {
         filter: &CatalogFilter,
         window: Window,
     ) -> Result<Page<EventType>> {
-        let rows = self.list("event_types", "service_id = $1", Some(service), filter, window).await?;
-        Ok(window.page(rows, |event_type: &EventType| event_type.id.0))
+        self.list("event_types", "service_id = $1", Some(service), filter, window).await
     }
 
     pub async fn users(&self, service: ServiceId, filter: &CatalogFilter, window: Window) -> Result<Page<User>> {
-        let rows = self.list("users", "service_id = $1", Some(service), filter, window).await?;
-        Ok(window.page(rows, |user: &User| user.id.0))
+        self.list("users", "service_id = $1", Some(service), filter, window).await
     }
 
     async fn list<T>(
@@ -78,23 +76,24 @@ impl Store {
         service: Option<ServiceId>,
         filter: &CatalogFilter,
         window: Window,
-    ) -> Result<Vec<T>>
+    ) -> Result<Page<T>>
     where
-        T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
+        T: Listed + for<'r> FromRow<'r, PgRow> + Send + Unpin,
     {
         let sql = format!(
             "select * from {table}
              where ({owned}) and (deleted_at is not null) = $2 and ($3 is null or strpos(lower(name), lower($3)) > 0) and id < $4
              order by id desc limit $5"
         );
-        Ok(query_as(AssertSqlSafe(sql))
+        let pool = self.general()?;
+        let rows = query_as(AssertSqlSafe(sql))
             .bind(service)
             .bind(filter.deleted.unwrap_or(false))
             .bind(filter.search.as_deref().map(str::trim))
             .bind(window.below)
             .bind(window.fetch())
-            .fetch_all(&self.general()?)
-            .await?)
+            .fetch(&pool);
+        page::bounded(rows, window).await
     }
 }
 

@@ -48,15 +48,14 @@ impl Store {
         Ok(())
     }
 
-    pub async fn audit_log(&self, scope: Scope, window: Window) -> Result<Page<AuditEntry>> {
+    /// The entries whose action, actor or target's id holds `text`.
+    pub async fn audit_log(&self, scope: Scope, text: &str, window: Window) -> Result<Page<AuditEntry>> {
         let entries = query_as(
-            "select * from audit_log where ($1 is null or service_id = $1) and id < $2 order by id desc limit $3",
-        )
-        .bind(scope.service_id)
-        .bind(window.below)
-        .bind(window.fetch())
-        .fetch_all(&self.general()?)
-        .await?;
-        Ok(window.page(entries, |entry: &AuditEntry| entry.id))
+            "select * from audit_log where ($1 is null or service_id = $1)
+               and strpos(lower(concat_ws(' ', action, actor, target)), lower($2)) > 0 and id < $3
+             order by id desc limit $4",
+        );
+        let entries = entries.bind(scope.service_id).bind(text).bind(window.below).bind(window.fetch());
+        Ok(window.page(entries.fetch_all(&self.general()?).await?, |entry: &AuditEntry| entry.id))
     }
 }

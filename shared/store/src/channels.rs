@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use setline_domain::access::Scope;
-use setline_domain::channel::{Channel, ChannelState, Sealed};
+use setline_domain::channel::{Channel, ChannelState};
 use setline_domain::history::{Page, Window};
 use setline_domain::{ChannelId, ServiceId, UserId};
-use sqlx::{FromRow, query, query_as, query_scalar, types};
+use sqlx::{query, query_as, types};
 
 use crate::catalog::id_and_name;
 use crate::error::naming;
-use crate::{Change, Result, Store};
+use crate::replays::Resumed;
+use crate::{Change, Result, Store, column, page};
 
 /// Live channels, each as a whole [`Channel`].
 macro_rules! channels_where {
@@ -54,6 +55,7 @@ impl Store {
     }
 
     pub async fn channels(&self, scope: Scope, filter: ChannelFilter, window: Window) -> Result<Page<Channel>> {
+        let pool = self.general()?;
         let rows = query_as(channels_where!(
             "c.service_id = $1 and ($2 is null or c.user_id = $2)
              and ($3 is null or $3 = case when c.paused_at is not null then 'paused' when not c.confirmed then 'unconfirmed'
@@ -67,9 +69,8 @@ impl Store {
         .bind(filter.failing)
         .bind(window.below)
         .bind(window.fetch())
-        .fetch_all(&self.general()?)
-        .await?;
-        Ok(window.page(rows, |channel: &Channel| channel.id.0))
+        .fetch(&pool);
+        page::bounded(rows, window).await
     }
 
     pub async fn backlogs(&self, channels: &[ChannelId]) -> Result<HashMap<ChannelId, i64>> {
@@ -80,40 +81,6 @@ impl Store {
     pub async fn set_public_url(&self, url: &str) -> Result<()> {
         query("update installation set public_url = $1").bind(url).execute(&self.general()?).await?;
         Ok(())
-    }
-
-    pub async fn master_key_ids(&self) -> Result<Vec<i64>> {
-        let sql = "select distinct master_key_id from channels where deleted_at is null";
-        Ok(query_scalar(sql).fetch_all(&self.general()?).await?)
-    }
-
-    /// The next channels after `after` whose data keys are under another master key.
-    pub async fn sealed_by_others(&self, master_key_id: i64, after: ChannelId) -> Result<Vec<(ChannelId, Sealed)>> {
-        let rows = query(
-            "select id, master_key_id, wrapped_key, ciphertext from channels
-             where deleted_at is null and master_key_id <> $1 and id > $2 order by id limit 500",
-        )
-        .bind(master_key_id)
-        .bind(after)
-        .fetch_all(&self.general()?)
-        .await?;
-        rows.iter().map(|row| Ok((sqlx::Row::try_get(row, "id")?, Sealed::from_row(row)?))).collect()
-    }
-
-    /// Skips a channel whose secrets were changed meanwhile.
-    pub async fn save_rewrapped(&self, rewrapped: &[(ChannelId, Sealed)]) -> Result<u64> {
-        let saved = query(
-            "update channels c set master_key_id = r.master_key_id, wrapped_key = r.wrapped_key
-             from unnest($1, $2, $3, $4) r (id, master_key_id, wrapped_key, ciphertext)
-             where c.id = r.id and c.ciphertext = r.ciphertext",
-        )
-        .bind(crate::column(rewrapped, |(id, _)| *id))
-        .bind(crate::column(rewrapped, |(_, sealed)| sealed.master_key_id))
-        .bind(crate::column(rewrapped, |(_, sealed)| &sealed.wrapped_key[..]))
-        .bind(crate::column(rewrapped, |(_, sealed)| &sealed.ciphertext[..]))
-        .execute(&self.general()?)
-        .await?;
-        Ok(saved.rows_affected())
     }
 }
 
@@ -211,12 +178,8 @@ impl Change {
 
     /// Resumes a locked service's paused and disabled channels, or only those in `state`. One that
     /// awaits confirmation stays as it is, which keeps an unsubscribed address unsubscribed.
-    pub async fn resume_service(
-        &mut self,
-        service: ServiceId,
-        state: Option<ChannelState>,
-    ) -> Result<Vec<crate::replays::Resumed>> {
-        let resumed: Vec<crate::replays::Resumed> = query_as(
+    pub async fn resume_service(&mut self, service: ServiceId, state: Option<ChannelState>) -> Result<Vec<Resumed>> {
+        let resumed: Vec<Resumed> = query_as(
             "update channels c set paused_at = null, disabled_reason = null, version = c.version + 1, updated_at = now()
              from channels before
              where before.id = c.id and c.service_id = $1 and c.deleted_at is null and c.confirmed
@@ -228,7 +191,7 @@ impl Change {
         .bind(state_name(state))
         .fetch_all(&mut *self.tx)
         .await?;
-        self.give_fresh_start(&crate::column(&resumed, |resumed| resumed.channel)).await?;
+        self.give_fresh_start(&column(&resumed, |resumed| resumed.channel)).await?;
         Ok(resumed)
     }
 

@@ -1,9 +1,10 @@
 //! Ending unfinished messages without an attempt, and erasing content. Both go in bounded
 //! batches, so that a large one holds no lock for long and can be finished by another replica.
 
+use setline_domain::catalog::OPERATOR;
 use setline_domain::{EventId, ServiceId, UserId};
 use setline_runtime::task::Pass;
-use sqlx::{PgConnection, query, query_as, query_scalar};
+use sqlx::{PgConnection, query, query_as};
 use uuid::Uuid;
 
 use crate::{Change, Result, Store};
@@ -21,6 +22,19 @@ macro_rules! end_unfinished {
     };
 }
 pub(crate) use end_unfinished;
+
+/// A user's next events and the operator's, and whether each concerns that user. The operator's
+/// copy of an operational event has the reason for a failure, which may name the receiver's host.
+const NEXT_EVENTS: &str = "
+    (select id, true from events where user_id = $1 and id > $2 order by id limit 500)
+    union all
+    (select id, case when event_type like 'setline.%' and not erased and not test
+                     then position(convert_to($1::text, 'UTF8') in payload) > 0 else false end
+     from events
+     where user_id = (select id from users where service_id = $3 and name = $4 and deleted_at is null)
+       and id > greatest($2, first_id_at(id_time($1)))
+     order by id limit 500)
+    order by id limit 500";
 
 impl Store {
     pub async fn cancel_for_deleted_channels(&self) -> Result<Pass> {
@@ -48,13 +62,16 @@ impl Store {
         };
         if done.is_nil() {
             self.settle_publishes().await?;
+            let sql = "update notices set reason = 'erased' where user_id = $1 and reason <> 'expired'";
+            query(sql).bind(user).execute(&mut *tx).await?;
         }
-        let sql = "select id from events where user_id = $1 and id > $2 order by id limit 500";
-        let events: Vec<EventId> = query_scalar(sql).bind(user).bind(done).fetch_all(&mut *tx).await?;
+        let next: Vec<(EventId, bool)> =
+            query_as(NEXT_EVENTS).bind(user).bind(done).bind(service).bind(OPERATOR).fetch_all(&mut *tx).await?;
+        let events: Vec<EventId> = next.iter().filter(|(_, concerns_user)| *concerns_user).map(|(id, _)| *id).collect();
         erase_events(&mut tx, service, &events).await?;
         query("update users set erased_up_to = $2 where id = $1")
             .bind(user)
-            .bind(events.last())
+            .bind(next.last().map(|(id, _)| id))
             .execute(&mut *tx)
             .await?;
         tx.commit().await?;

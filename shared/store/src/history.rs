@@ -6,10 +6,8 @@ use setline_domain::id::first_id_at;
 use setline_domain::{ChannelId, EventId, EventTypeId, MessageId, ServiceId, Timestamp, UserId};
 use sqlx::{Postgres, QueryBuilder, query_as};
 
+use crate::page::PAGE_BYTES;
 use crate::{Result, Store};
-
-/// A list of events stops early, with a cursor, once its payloads come to this.
-const PAGE_BYTES: i64 = 8 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct HistoryQuery {
@@ -91,8 +89,8 @@ impl Store {
         );
         sql.push_bind(query.service).push(" limit 1) e) select *, (select count(*) from found) > ");
         sql.push_bind(window.limit as i64).push(" or exists (select from listed where bytes_before >= ");
-        sql.push_bind(PAGE_BYTES).push(") as more from listed where bytes_before < ");
-        sql.push_bind(PAGE_BYTES).push(" order by id desc limit ").push_bind(window.limit as i64);
+        sql.push_bind(PAGE_BYTES as i64).push(") as more from listed where bytes_before < ");
+        sql.push_bind(PAGE_BYTES as i64).push(" order by id desc limit ").push_bind(window.limit as i64);
 
         #[derive(sqlx::FromRow)]
         struct Listed {

@@ -9,13 +9,16 @@ mod erasure;
 mod error;
 mod history;
 mod keys;
+mod labels;
 pub mod leases;
-pub mod lookups;
 pub mod notices;
 pub mod outbox;
+mod page;
 pub mod publish;
 pub mod replays;
+mod requeue;
 mod retention;
+mod rewrap;
 pub mod routes;
 mod schema;
 mod sessions;
@@ -27,6 +30,7 @@ pub use channels::ChannelFilter;
 pub use connection::{DatabaseSettings, Store};
 pub use error::{Result, StoreError};
 pub use history::HistoryQuery;
+pub use labels::Label;
 
 /// One field of each row, as an array for `unnest`.
 fn column<'a, Row, Field>(rows: &'a [Row], field: impl FnMut(&'a Row) -> Field) -> Vec<Field> {

@@ -1,15 +1,16 @@
-//! Putting messages back into the outbox: resends, and the steps of replay jobs.
+//! Replay jobs, and the steps that they take through history.
 
 use setline_domain::access::Scope;
 use setline_domain::event::Event;
 use setline_domain::history::{Page, Window};
 use setline_domain::id::first_id_at;
 use setline_domain::replay::{Replay, ReplayState};
-use setline_domain::{ChannelId, MessageId, ReplayId, ServiceId, Timestamp};
+use setline_domain::{ChannelId, MessageId, ReplayId, Timestamp};
 use sqlx::{FromRow, PgConnection, query, query_as, query_scalar};
 use uuid::Uuid;
 
 use crate::publish::NewMessage;
+use crate::requeue::{Queued, create, revive};
 use crate::{Change, Result, Store, column};
 
 const STEP_ROWS: i64 = 500;
@@ -31,23 +32,7 @@ pub struct Step {
     pub reached: Option<Uuid>,
 }
 
-/// The channel of each message that was queued, and the time from which it is due.
-pub type Queued = Vec<(ChannelId, Timestamp)>;
-
 impl Change {
-    /// A pending message gets one extra attempt, now; a finished one starts a new round.
-    pub async fn resend(&mut self, service: ServiceId, channel: ChannelId, message: MessageId) -> Result<Queued> {
-        let sql = "update outbox set due = least(due, now()), round_start = round_start + (due > now())::int
-                   where message_id = $1 returning channel_id, due";
-        let mut queued: Queued = query_as(sql).bind(message).fetch_all(&mut *self.tx).await?;
-        if queued.is_empty() {
-            queued = revive(&mut self.tx, service, &[message]).await?;
-        }
-        // This ends a lane's wait for its next probe.
-        query("update channels set version = version + 1 where id = $1").bind(channel).execute(&mut *self.tx).await?;
-        Ok(queued)
-    }
-
     pub async fn start_replay(&mut self, replay: &Replay) -> Result<()> {
         query(
             "insert into replays (id, service_id, user_id, channel_id, mode, catch_up, from_time, to_time, reached)
@@ -116,10 +101,19 @@ impl Store {
         .await?)
     }
 
-    /// A replay's next events. Tests and erased events are never sent again.
+    /// A replay's next events. Tests and erased events are never sent again. Each has the name
+    /// that its type has now, because channels follow a type when it is renamed.
     pub async fn events_to_replay(&self, replay: &Replay) -> Result<Vec<Event>> {
-        Ok(query_as(
-            "select *, id_time(id) as created_at from (
+        #[derive(FromRow)]
+        struct Found {
+            #[sqlx(flatten)]
+            event: Event,
+            name_now: String,
+        }
+        let found: Vec<Found> = query_as(
+            "select *, id_time(id) as created_at,
+                    coalesce((select name from event_types where id = event_type_id), event_type) as name_now
+             from (
                  select *, sum(size) over (order by id) - size as bytes_before from (
                      select * from events
                      where service_id = $1 and ($2 is null or user_id = $2) and id > $3 and id < $4 and not test and not erased
@@ -133,7 +127,8 @@ impl Store {
         .bind(STEP_ROWS)
         .bind(STEP_BYTES)
         .fetch_all(&self.general()?)
-        .await?)
+        .await?;
+        Ok(found.into_iter().map(|Found { event, name_now }| Event { event_type: name_now, ..event }).collect())
     }
 
     /// A replay's next dead messages or, given `through`, all its messages up to there.
@@ -197,59 +192,4 @@ async fn end(db: &mut PgConnection, id: ReplayId, state: ReplayState) -> Result<
     .execute(db)
     .await?;
     Ok(())
-}
-
-/// Gives finished messages a new round, unless their channel or their content is gone.
-async fn revive(db: &mut PgConnection, service: ServiceId, messages: &[MessageId]) -> Result<Queued> {
-    // Locked first, so that the next statement sees every attempt of their earlier rounds.
-    let lock = "select from messages where service_id = $1 and id = any($2) order by id for update";
-    query(lock).bind(service).bind(messages).execute(&mut *db).await?;
-    Ok(query_as(
-        "with finished as materialized (
-             select m.*, e.position, e.size, (select coalesce(max(number), 0) from attempts where message_id = m.id) as attempts
-             from unnest($2) wanted (id),
-             lateral (select * from messages where service_id = $1 and id = wanted.id limit 1) m,
-             lateral (select * from events where service_id = $1 and id = event_of(m.id) limit 1) e
-             where not e.erased and not m.test
-               and (select deleted_at from channels where id = m.channel_id) is null
-               and (select true from outbox where message_id = m.id) is null),
-         reopened as (
-             update messages m set ended = null, reason = null from finished f
-             where m.service_id = $1 and m.id = f.id and f.ended is not null),
-         uncounted as (
-             insert into tally_log select array(
-                 select tally_of(id, service_id, user_id, channel_id, event_type_id, delivered => -1) from finished where ended is null))
-         insert into outbox (message_id, service_id, user_id, channel_id, event_type_id, position, size, attempts, round_start)
-         select id, service_id, user_id, channel_id, event_type_id, position, size, attempts, attempts from finished
-         returning channel_id, due",
-    )
-    .bind(service)
-    .bind(messages)
-    .fetch_all(db)
-    .await?)
-}
-
-async fn create(db: &mut PgConnection, service: ServiceId, messages: &[NewMessage]) -> Result<Queued> {
-    Ok(query_as(
-        "with created as (
-             insert into messages (id, service_id, user_id, channel_id, event_type_id, ended, reason)
-             select m.id, $1, e.user_id, m.channel_id, e.event_type_id, case when m.failure is not null then 'dead' end, m.failure
-             from unnest($2, $3, $4) m (id, channel_id, failure),
-             lateral (select * from events where service_id = $1 and id = event_of(m.id) and not erased limit 1) e
-             on conflict do nothing returning *),
-         counted as (
-             insert into tally_log select array(
-                 select tally_of(id, service_id, user_id, channel_id, event_type_id, messages => 1) from created))
-         insert into outbox (message_id, service_id, user_id, channel_id, event_type_id, position, size)
-         select m.id, $1, m.user_id, m.channel_id, m.event_type_id, e.position, e.size
-         from created m, lateral (select * from events where service_id = $1 and id = event_of(m.id) limit 1) e
-         where m.ended is null
-         returning channel_id, due",
-    )
-    .bind(service)
-    .bind(column(messages, |message| message.id))
-    .bind(column(messages, |message| message.channel))
-    .bind(column(messages, |message| message.failure.as_deref()))
-    .fetch_all(db)
-    .await?)
 }

@@ -9,8 +9,6 @@ use tokio::time::{Duration, Instant, timeout};
 
 use crate::{DatabaseSettings, Store, StoreError};
 
-static MIGRATOR: Migrator = sqlx::migrate!();
-
 /// Long enough for a database that is started together with us.
 const START_UP_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -21,11 +19,15 @@ impl Store {
         if connection.server_version_num().is_some_and(|version| version < 150_000) {
             bail!("SETLINE_DATABASE_URL: Setline needs PostgreSQL 15 or later");
         }
-        let mut migrator = sqlx::migrate!();
-        // An older replica may restart while a newer release rolls out.
-        migrator.set_ignore_missing(true);
-        migrator.run_direct(None, &mut connection, false).await.context("cannot migrate the database")
+        migrator().run_direct(None, &mut connection, false).await.context("cannot migrate the database")
     }
+}
+
+fn migrator() -> Migrator {
+    let mut migrator = sqlx::migrate!();
+    // An older replica may restart while a newer release rolls out.
+    migrator.set_ignore_missing(true);
+    migrator
 }
 
 pub(crate) async fn first_connection(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {
@@ -42,7 +44,7 @@ pub(crate) async fn first_connection(options: &PgConnectOptions) -> anyhow::Resu
 /// A newer schema passes, because old replicas go on running while a release rolls out.
 pub(crate) async fn check(connection: &mut PgConnection) -> anyhow::Result<()> {
     let applied = sqlx::query_scalar::<_, Option<i64>>("select max(version) from _sqlx_migrations where success");
-    if applied.fetch_one(connection).await.ok().flatten() < MIGRATOR.iter().map(|migration| migration.version).max() {
+    if applied.fetch_one(connection).await.ok().flatten() < migrator().iter().map(|migration| migration.version).max() {
         bail!("the database in SETLINE_DATABASE_URL is not up to date; run `setline migrate`");
     }
     Ok(())

@@ -130,7 +130,7 @@ impl Transport for Email {
     }
 
     fn compose(&self, letter: &Letter<'_>, _: Format, templated: Option<String>) -> String {
-        templated.unwrap_or_else(|| letter.body().to_owned())
+        templated.unwrap_or_else(|| letter.text().to_owned())
     }
 
     fn open(&self, channel: &Channel, secrets: &Secrets) -> Result<Box<dyn Sender>, Problem> {

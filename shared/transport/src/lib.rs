@@ -7,6 +7,7 @@ mod email;
 mod outlet;
 mod redact;
 mod slack;
+pub mod spans;
 mod transport;
 mod webhook;
 

@@ -57,7 +57,7 @@ fn message(letter: &Letter<'_>, templated: Option<String>) -> Value {
     let mut blocks = vec![plain("header", title, HEADER_CHARS)];
     match templated {
         Some(text) if !text.trim().is_empty() => blocks.push(marked_up(&text)),
-        None if !letter.body().trim().is_empty() => blocks.push(plain("section", letter.body(), SECTION_CHARS)),
+        None if !letter.text().trim().is_empty() => blocks.push(plain("section", letter.text(), SECTION_CHARS)),
         _ => {}
     }
     let link = letter.link().map(|url| format!("<{}|Open>", escape(&url.as_str().replace('|', "%7C"))));

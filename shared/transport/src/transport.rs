@@ -62,6 +62,11 @@ impl Letter<'_> {
         self.event.content.body.as_deref().unwrap_or_default()
     }
 
+    /// The body for a person, who has no field or header to tell a test by.
+    pub fn text(&self) -> &str {
+        if self.event.test { "This is a test." } else { self.body() }
+    }
+
     /// The event's `url`, if it is one that is safe to make a link of.
     pub fn link(&self) -> Option<url::Url> {
         url::Url::parse(self.event.content.url.as_deref()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"))

@@ -9,8 +9,9 @@ use setline_domain::{Problem, ReplayId};
 use setline_store::replays::Resumed;
 use utoipa::ToSchema;
 
-use super::access::Operate;
-use super::channels::{ChannelView, imported_or_new};
+use super::access::{Operate, View};
+use super::channel_saving::imported_or_new;
+use super::channels::ChannelView;
 use super::{App, Permit, Result};
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -118,6 +119,12 @@ impl App {
         self.store_channel(&mut change, &mut channel, Some(&secrets)).await?;
         permit.commit(change, "channel.rotate_secret", channel.id.0).await?;
         Ok(rotation)
+    }
+
+    /// When a rotation's overlap ends, if one is running. A channel whose secrets cannot be opened has none.
+    pub async fn overlap_ends(&self, permit: &Permit<View>, channel: &str) -> Result<Option<DateTime<Utc>>> {
+        let retiring = self.secrets(&self.find_channel(permit, channel).await?).ok().and_then(|it| it.retiring);
+        Ok(retiring.map(|retiring| retiring.until).filter(|until| *until > Utc::now()))
     }
 
     pub async fn end_overlap(&self, permit: &Permit<Operate>, reference: &str) -> Result<ChannelView> {

@@ -90,8 +90,18 @@ impl App {
     }
 
     pub async fn audit_log(&self, key: &Key, scope: Scope, paging: &Paging) -> Result<Page<AuditEntry>> {
+        self.search_audit_log(key, scope, "", paging).await
+    }
+
+    pub async fn search_audit_log(
+        &self,
+        key: &Key,
+        scope: Scope,
+        text: &str,
+        paging: &Paging,
+    ) -> Result<Page<AuditEntry>> {
         key.check(Action::View, Scope { user_id: None, ..scope })?;
-        Ok(self.store.audit_log(scope, paging.window()?).await?)
+        Ok(self.store.audit_log(scope, text.trim(), paging.window()?).await?)
     }
 
     async fn history_query(&self, permit: &Permit<ViewHistory>, filter: &HistoryFilter) -> Result<HistoryQuery> {

@@ -150,7 +150,7 @@ impl App {
         found.filter(|found| scope.contains(found.scope)).ok_or_else(missing)
     }
 
-    async fn revoke(&self, revoker: &Key, key: &Key, action: &str) -> Result<()> {
+    pub(super) async fn revoke(&self, revoker: &Key, key: &Key, action: &str) -> Result<()> {
         let mut change = self.store.change().await?;
         change.lock_keys().await?;
         if !change.revoke_key(key.id).await? {

@@ -4,10 +4,12 @@
 pub mod access;
 pub mod catalog;
 pub mod channel_actions;
+mod channel_saving;
 pub mod channels;
 pub mod confirmation;
 pub mod history;
 pub mod keys;
+pub mod labels;
 pub mod replays;
 pub mod sessions;
 pub mod trials;

@@ -3,6 +3,7 @@
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
 use setline_domain::catalog::BuiltIn;
+use setline_domain::channel::Channel;
 use setline_domain::event::{Content, Event, EventInput};
 use setline_domain::history::Attempt;
 use setline_domain::policy::{Format, Policy};
@@ -11,7 +12,7 @@ use setline_domain::{EventTypeId, MessageId, Problem};
 use setline_rules::{Filter, Subject};
 use setline_runtime::trace::{Span, SpanKind};
 use setline_store::publish::NewMessage;
-use setline_transport::{Composer, DEFAULT_TYPE, Letter};
+use setline_transport::{Composer, DEFAULT_TYPE, Letter, Outlet, spans};
 use utoipa::ToSchema;
 
 use super::access::{Operate, View};
@@ -60,23 +61,16 @@ impl App {
         let event_type = first.map_or((BuiltIn::Test.id(), BuiltIn::Test.name()), |entry| (entry.id, &entry.name));
         let event = Event { test: true, ..self.sample_event(permit, event_type, Content::default()).await? };
 
-        let (id, span, started_at) =
-            (event.id.message(channel.number), Span::start("test", SpanKind::Client, None), Utc::now());
-        let letter = Letter { id, event: &event, user: &channel.user_name, traceparent: &span.traceparent() };
-        let mut report = self.transports.open(&channel, &self.secrets(&channel)?)?.send(&letter).await;
-        let delivered = report.verdict == Verdict::Delivered;
-        if !delivered {
-            report.error.get_or_insert_with(|| "the destination asked to wait; try again shortly".into());
-        }
-        let attempt = Attempt::of(&report, 1, started_at, Utc::now(), span.trace_id());
+        let id = event.id.message(channel.number);
+        let attempt = send_test(&self.transports.open(&channel, &self.secrets(&channel)?)?, &channel, &event, id).await;
 
         let (mut change, _) = self.change_channel(&channel).await?;
         change
-            .record_test(&event, &NewMessage { id, channel: channel.id, failure: report.error.clone() }, &attempt)
+            .record_test(&event, &NewMessage { id, channel: channel.id, failure: attempt.error.clone() }, &attempt)
             .await?;
-        change.set_last_error(channel.id, report.error.as_deref()).await?;
+        change.set_last_error(channel.id, attempt.error.as_deref()).await?;
         permit.commit(change, "channel.test", channel.id.0).await?;
-        Ok(TestOutcome { delivered, message_id: id, event_type: event.event_type, attempt })
+        Ok(TestOutcome { delivered: attempt.error.is_none(), message_id: id, event_type: event.event_type, attempt })
     }
 
     pub async fn preview(&self, permit: &Permit<View>, input: PreviewInput) -> Result<Preview> {
@@ -117,4 +111,19 @@ impl App {
         }
         Ok(Event::new(permit.service.id, permit.user()?.id, event_type, content))
     }
+}
+
+/// The attempt has an error unless the message was delivered.
+async fn send_test(outlet: &Outlet, channel: &Channel, event: &Event, id: MessageId) -> Attempt {
+    let (mut span, started_at) = (Span::start("test", SpanKind::Client, None), Utc::now());
+    span.keep();
+    let letter = Letter { id, event, user: &channel.user_name, traceparent: &span.traceparent() };
+    let mut report = outlet.send(&letter).await;
+    if report.verdict != Verdict::Delivered {
+        report.error.get_or_insert_with(|| "the destination asked to wait; try again shortly".into());
+    }
+    let outcome = if report.error.is_none() { "delivered" } else { "dead" };
+    spans::name_message(&mut span, channel, event, id);
+    spans::describe_attempt(&mut span, outlet.traits.has_url().then_some(&channel.label), &report, 1, outcome);
+    Attempt::of(&report, 1, started_at, Utc::now(), span.trace_id())
 }

@@ -5,7 +5,7 @@ use setline_domain::Problem;
 use setline_domain::catalog::{CatalogFilter, EventType, EventTypeInput, Json};
 use setline_domain::history::Paging;
 
-use super::{ALL, catalog_filter};
+use super::{ALL, MENU_ROWS, catalog_filter};
 use crate::form::Form;
 use crate::page::{Page, Reply, done};
 use crate::visit::{Visit, Visitor};
@@ -17,10 +17,17 @@ pub async fn list(Extension(visit): Visitor) -> Reply {
     Page::new("event-types/list.html").with("list", found.map(|event_type| showing(&event_type))).reply()
 }
 
-/// What a menu of event types offers.
+/// What a menu of event types offers. Large schemas end a page early, so it may take several.
 pub async fn choices(visit: &Visit) -> Result<Vec<Form>, Problem> {
-    let found = visit.app.event_types(&visit.permit().await?, &CatalogFilter::default(), &ALL).await?;
-    Ok(sorted(found.data).iter().map(|event_type| showing(event_type).with("schema", None)).collect())
+    let (permit, mut paging, mut found) = (visit.permit().await?, ALL, Vec::new());
+    loop {
+        let page = visit.app.event_types(&permit, &CatalogFilter::default(), &paging).await?;
+        found.extend(page.data.into_iter().map(|event_type| EventType { schema: None, ..event_type }));
+        paging.cursor = page.next_cursor;
+        if paging.cursor.is_none() || found.len() >= MENU_ROWS as usize {
+            return Ok(sorted(found).iter().map(showing).collect());
+        }
+    }
 }
 
 fn sorted(mut event_types: Vec<EventType>) -> Vec<EventType> {

@@ -63,7 +63,7 @@ pub async fn show(Extension(visit): Visitor) -> Reply {
     let event = app.event(place, &message.event_id.to_string()).await?;
     let attempts = app.attempts(place, id, &Paging { limit: ALL.limit, ..visit.paging() }).await?;
     // Customers have no way into the operator's tracing.
-    let trace_url = app.settings().trace_url.as_ref().filter(|_| !visit.in_portal());
+    let trace_url = app.settings().trace_url.as_ref().filter(|_| visit.key.scope.user_id.is_none());
     let page = events::with_event(Page::new("messages/show.html"), event)
         .with("message", &message)
         .with("list", attempts)

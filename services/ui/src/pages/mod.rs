@@ -23,7 +23,8 @@ use setline_domain::history::Paging;
 use crate::visit::Visit;
 
 /// The longest list that a menu offers.
-const ALL: Paging = first(1_000);
+const MENU_ROWS: i32 = 1_000;
+const ALL: Paging = first(MENU_ROWS);
 
 const fn first(rows: i32) -> Paging {
     Paging { limit: Some(rows), cursor: None }

@@ -17,6 +17,9 @@ use crate::gate::{portal_closed, read_form};
 use crate::page::{Page, Reply, done, go_to};
 use crate::visit::Visitor;
 
+/// Anyone can post this form, so it gets little memory.
+const MAX_FORM_BYTES: usize = 16 << 10;
+
 pub async fn show(uri: Uri) -> Page {
     let query = Form::parse(uri.query().unwrap_or_default().as_bytes());
     Page::new("sign-in.html").with("next", query.get("next")).with("done", query.get("done"))
@@ -27,7 +30,7 @@ pub async fn with_key(State(app): State<Arc<App>>, headers: HeaderMap, body: Bod
     if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin") {
         return Err(Problem::forbidden("sign in on this site's own page").into());
     }
-    let form = read_form(body).await?;
+    let form = read_form(body, MAX_FORM_BYTES).await?;
     let entered = async {
         let key = app.authenticate(form.get("key").unwrap_or_default()).await?;
         enter(&app, &headers, &key, form.get("next")).await

@@ -1,8 +1,7 @@
-//! What people need to read a list: names for its ids, and a search of the audit log.
+//! The names behind the ids in a list.
 
 use serde::Serialize;
 use setline_domain::access::Scope;
-use setline_domain::history::{AuditEntry, Page, Window};
 use sqlx::{FromRow, query_as};
 use uuid::Uuid;
 
@@ -37,16 +36,5 @@ impl Store {
              where id = any($3) and ($1 is null or service_id = $1) and ($2 is null or user_id = $2)",
         );
         Ok(labels.bind(scope.service_id).bind(scope.user_id).bind(ids).fetch_all(&self.general()?).await?)
-    }
-
-    /// The entries whose action, actor or target's id holds `text`.
-    pub async fn search_audit_log(&self, scope: Scope, text: &str, window: Window) -> Result<Page<AuditEntry>> {
-        let entries = query_as(
-            "select * from audit_log
-             where ($1 is null or service_id = $1) and strpos(lower(concat_ws(' ', action, actor, target)), lower($2)) > 0
-               and id < $3 order by id desc limit $4",
-        );
-        let entries = entries.bind(scope.service_id).bind(text).bind(window.below).bind(window.fetch());
-        Ok(window.page(entries.fetch_all(&self.general()?).await?, |entry: &AuditEntry| entry.id))
     }
 }
