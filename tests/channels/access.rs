@@ -1,4 +1,4 @@
-//! Keys, portal links and the audit log. What each key may do on each route is in `routes`.
+//! Keys, portal links and the audit log. What each key may do on each route is in `walk`.
 
 use crate::prelude::*;
 
@@ -103,4 +103,22 @@ async fn the_audit_log_says_who_did_what() {
     let by_ada = ["create", "test", "pause", "resume", "rotate_secret"].map(|verb| format!("Ada channel.{verb}"));
     assert_eq!(lines, [&by_ada[..], &["owner channel.delete".into()]].concat());
     assert_eq!(log[1]["keyId"], customer.get("/v1/me").await.json()["id"]);
+}
+
+#[tokio::test]
+async fn a_customer_adds_fewer_channels_than_the_operator_and_large_ones_are_listed_in_pages() {
+    let (setline, receiver) = (api_only(1).await, Receiver::start().await);
+    let (api, customer) = (&setline.api, customer(&setline.api).await);
+    let first = new_channel(&customer, json!({"url": receiver.url()})).await;
+    for _ in 1..100 {
+        new_channel(&customer, json!({"url": receiver.url()})).await;
+    }
+    try_channel(&customer, json!({"url": receiver.url()})).await.problem(409, "100 channels at most");
+    customer.patch(&first, json!({"name": "still mine"})).await.expect(200);
+    new_channel(api, json!({"url": receiver.url()})).await;
+
+    setline.database.sql("update channels set template = repeat('x', 100000)").await;
+    let channels = format!("{USER}/channels?limit=1000");
+    assert_eq!(api.get(&channels).await.expect(200)["data"].as_array().unwrap().len(), 84);
+    assert_eq!(api.list(&channels).await.len(), 101);
 }

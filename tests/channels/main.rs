@@ -6,10 +6,10 @@ mod egress;
 mod email;
 mod mocks;
 mod rotation;
-mod routes;
 mod rules;
 mod slack;
 mod usage;
+mod walk;
 
 /// What every topic uses.
 mod prelude {

@@ -1,7 +1,8 @@
 //! A JSON client for the HTTP API, with shortcuts for the usual set-up.
 
 use http::{HeaderMap, Method};
-use reqwest::{Client, RequestBuilder};
+use reqwest::redirect::Policy;
+use reqwest::{Client, ClientBuilder, RequestBuilder};
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::{Value, json};
 
@@ -15,9 +16,13 @@ pub const USER: &str = "/v1/services/shop/users/acme";
 pub const EVENT_TYPE: &str = "order.paid";
 
 pub(crate) fn client() -> Client {
+    client_builder().build().unwrap()
+}
+
+fn client_builder() -> ClientBuilder {
     #[allow(deprecated, reason = "it takes ring, the only provider that is built")]
     let plain_http_only = ClientConfig::builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth();
-    Client::builder().no_proxy().tls_backend_preconfigured(plain_http_only).timeout(PATIENCE).build().unwrap()
+    Client::builder().no_proxy().tls_backend_preconfigured(plain_http_only).timeout(PATIENCE)
 }
 
 /// A JSON string, without its quotes.
@@ -41,6 +46,14 @@ impl Api {
 
     pub fn with_key(&self, key: &str) -> Self {
         Self { key: key.into(), ..self.clone() }
+    }
+
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    pub fn without_redirects(&self) -> Self {
+        Self { client: client_builder().redirect(Policy::none()).build().unwrap(), ..self.clone() }
     }
 
     /// A request with no key, to be finished by hand and given to [`Reply::to`].
