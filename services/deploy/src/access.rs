@@ -4,7 +4,9 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::release::{Object, Release, items, json, text};
+use crate::object::{Object, items, text};
+use crate::program::json;
+use crate::release::Release;
 
 pub async fn print(release: &Release, hide_secrets: bool) -> Result<()> {
     let objects = release.objects("deployments,statefulsets,services").await?;

@@ -7,8 +7,9 @@ use include_dir::{Dir, include_dir};
 use tokio::process::Command;
 
 use crate::access;
+use crate::program::printed;
 use crate::progress::Progress;
-use crate::release::{Release, Target, printed};
+use crate::release::{Release, Target};
 
 static CHART: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../k8s/setline");
 

@@ -4,7 +4,9 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 
-use crate::release::{Object, Release, Target, printed};
+use crate::object::Object;
+use crate::program::printed;
+use crate::release::{Release, Target};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {

@@ -3,6 +3,8 @@
 mod access;
 mod deploy;
 mod destroy;
+mod object;
+mod program;
 mod progress;
 mod release;
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::release::{Object, Release, items, text};
+use crate::object::{Object, items, text};
+use crate::release::Release;
 
 const EVERY: Duration = Duration::from_secs(1);
 

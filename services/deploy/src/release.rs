@@ -1,11 +1,12 @@
 //! One installation in one cluster, as helm and kubectl see it.
 
 use std::fmt;
-use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::Result;
 use tokio::process::Command;
+
+use crate::object::{Object, items};
+use crate::program::{json, printed};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Target {
@@ -72,48 +73,4 @@ impl fmt::Display for Release {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "release {} in namespace {} of {}", self.name, self.namespace, self.context)
     }
-}
-
-pub struct Object(pub Value);
-
-impl Object {
-    pub fn kind(&self) -> &str {
-        text(&self.0["kind"])
-    }
-
-    pub fn name(&self) -> &str {
-        text(&self.0["metadata"]["name"])
-    }
-
-    /// Which part of the chart it belongs to: `ingest`, `postgresql`, `keys`.
-    pub fn component(&self) -> &str {
-        text(&self.0["metadata"]["labels"]["app.kubernetes.io/component"])
-    }
-
-    pub fn is(&self, kind: &str, component: &str) -> bool {
-        self.kind() == kind && self.component() == component
-    }
-}
-
-/// Kubernetes leaves out strings and lists that are empty.
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-/// Runs a command to its end and returns what it printed. A failure quotes its complaint.
-pub async fn printed(command: &mut Command) -> Result<String> {
-    let program = command.as_std().get_program().display().to_string();
-    let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
-    let output = output.with_context(|| format!("cannot run {program}, which must be installed and on PATH"))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{program} failed: {}", complaint.trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-}
-
-pub async fn json(command: &mut Command) -> Result<Value> {
-    Ok(serde_json::from_str(&printed(command).await?)?)
 }

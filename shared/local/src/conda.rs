@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use nix::unistd::Uid;
 
 use crate::files::{self, PASSABLE, ROOT_STORE};
-use crate::process::run;
+use crate::run::run;
 use crate::tools::{self, Package};
 
 const INSTALLERS: [&str; 4] = ["micromamba", "mamba", "conda", "pixi"];

@@ -3,14 +3,13 @@
 use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-use std::process::Child;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rand::distr::{Alphanumeric, SampleString};
 
-use crate::process::{poll, tell, watchdog};
+use crate::process::poll;
 
 /// Where root keeps what PostgreSQL's account must reach, since root's home is closed to it.
 pub(crate) const ROOT_STORE: &str = "/var/lib/setline-local";
@@ -42,19 +41,22 @@ pub(crate) fn open_private(path: &Path) -> Result<File> {
     file.with_context(|| format!("cannot open {}", path.display()))
 }
 
-pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
+pub fn write_private(path: &Path, text: &str) -> Result<()> {
     let mut file = open_private(path)?;
-    file.set_len(0)?;
-    file.write_all(text.as_bytes())?;
-    Ok(file.sync_all()?)
+    let written = file.set_len(0).and_then(|()| file.write_all(text.as_bytes())).and_then(|()| file.sync_all());
+    written.with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The secret kept in `path`, made on first use.
-pub(crate) fn secret(path: &Path) -> Result<String> {
+pub fn kept_secret(path: &Path, make: impl FnOnce() -> String) -> Result<String> {
     if !path.exists() {
-        write_private(path, &random_text(32))?;
+        write_private(path, &make())?;
     }
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    Ok(fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?.trim().to_owned())
+}
+
+pub(crate) fn password(path: &Path) -> Result<String> {
+    kept_secret(path, || random_text(32))
 }
 
 pub(crate) fn random_text(length: usize) -> String {
@@ -70,34 +72,4 @@ pub(crate) async fn lock(path: &Path, limit: Duration) -> Result<Option<File>> {
     });
     let locked = outcome.await.transpose().with_context(|| format!("cannot lock {}", path.display()))?;
     Ok(locked.map(|()| file))
-}
-
-/// A temporary folder for servers, removed when this is dropped or the process ends.
-pub struct Scratch {
-    path: PathBuf,
-    watchdog: Child,
-}
-
-impl Scratch {
-    pub fn new() -> Result<Self> {
-        let path = std::env::temp_dir().join(format!("setline-{}", random_text(10)));
-        make_dir(&path, PASSABLE)?;
-        // If we die, the servers inside need a moment to end. Data that root had to keep elsewhere goes too.
-        let script = r#"read dropped || sleep 2
-            find "$1" -type l -name data -exec readlink {} \; | grep "^$2/data/[[:alnum:]]*$" | xargs rm -rf
-            rm -rf "$1""#;
-        let watchdog = watchdog(script).arg(&path).arg(ROOT_STORE).spawn()?;
-        Ok(Self { path, watchdog })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        tell(&mut self.watchdog, "dropped");
-        self.watchdog.wait().ok();
-    }
 }

@@ -7,6 +7,7 @@
 //! The programs are looked for in the folders listed in `SETLINE_TOOLS`, then on the machine, and
 //! are otherwise installed from conda-forge into a cache.
 
+mod account;
 mod conda;
 mod files;
 mod mailpit;
@@ -14,16 +15,19 @@ mod port;
 mod postgres;
 mod process;
 mod rabbitmq;
+mod run;
+mod scratch;
 mod server;
 mod tools;
 
-pub use files::Scratch;
+pub use files::{kept_secret, write_private};
 pub use mailpit::Mailpit;
 pub use nix::sys::signal::Signal;
 pub use port::{Port, free_port};
 pub use postgres::Postgres;
 pub use process::Process;
 pub use rabbitmq::{RabbitMq, RabbitMqOptions};
+pub use scratch::Scratch;
 pub use server::Server;
 pub use tools::find_program;
 

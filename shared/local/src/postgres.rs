@@ -1,19 +1,18 @@
 //! A private PostgreSQL.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, chown, symlink};
-use std::os::unix::process::CommandExt;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
-use nix::unistd::{Uid, User};
 
 use crate::USER;
+use crate::account::Account;
 use crate::files::{self, PASSABLE, PRIVATE, ROOT_STORE};
 use crate::port::{Port, free_port};
-use crate::process::run;
+use crate::run::run;
 use crate::server::{Folder, Recipe, Server, acts_as_server};
 use crate::tools::{self, Package};
 
@@ -44,7 +43,7 @@ impl Postgres {
         let folder = Folder::claim(dir.as_ref()).await?;
         let account = Account::for_data(&folder.path.join("data"))?;
         let major = major_of_data(&folder)?;
-        let programs = tools::find(&package(major, &folder), |programs| account.check(programs, major)).await?;
+        let programs = tools::find(&package(major, &folder), |programs| usable(&account, programs, major)).await?;
         let postmaster = Postmaster { programs: programs.clone(), account };
         if major.is_none() {
             postmaster.initialize(&folder).await?;
@@ -78,7 +77,7 @@ fn package(major: Option<u32>, folder: &Folder) -> Package {
         None => Package {
             title: format!("PostgreSQL {OLDEST_MAJOR} or later"),
             program: "postgres",
-            conda: format!("postgresql>={OLDEST_MAJOR}"),
+            conda: "postgresql".into(),
             apt: Some("postgresql".into()),
             brew: "postgresql@18".into(),
         },
@@ -92,52 +91,16 @@ fn package(major: Option<u32>, folder: &Folder) -> Package {
     }
 }
 
-/// The user and group that PostgreSQL runs as, unless they are our own.
-struct Account(Option<(u32, u32)>);
-
-impl Account {
-    fn for_data(data: &Path) -> Result<Self> {
-        if !Uid::effective().is_root() {
-            return Ok(Self(None));
-        }
-        if let Some(owned) = fs::metadata(data).ok().filter(|data| data.uid() != 0) {
-            return Ok(Self(Some((owned.uid(), owned.gid()))));
-        }
-        let user = ["postgres", "nobody"].into_iter().find_map(|name| User::from_name(name).ok()?);
-        let user = user.context("PostgreSQL cannot run as root, and there is no user named postgres or nobody")?;
-        Ok(Self(Some((user.uid.as_raw(), user.gid.as_raw()))))
-    }
-
-    fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().env("PATH", "/usr/bin:/bin").env("LC_ALL", "C").current_dir("/");
-        if let Some((user, group)) = self.0 {
-            command.uid(user).gid(group);
-        }
-        command
-    }
-
-    fn can_enter(&self, folder: &Path) -> bool {
-        let mut shell = self.command(Path::new("/bin/sh"));
-        shell.args(["-c", r#"cd "$0""#]).arg(folder).output().is_ok_and(|output| output.status.success())
-    }
-
-    fn give(&self, path: &Path) -> Result<()> {
-        let (user, group) = self.0.unzip();
-        chown(path, user, group).with_context(|| format!("cannot give {} to PostgreSQL's account", path.display()))
-    }
-
-    /// Returns the real folder of the programs, if this account can run them and their version fits.
-    fn check(&self, programs: &Path, wanted: Option<u32>) -> Result<PathBuf> {
-        let postgres = programs.join("postgres").canonicalize()?;
-        let output = self.command(&postgres).arg("--version").output();
-        let output = output.context("the account that PostgreSQL runs as cannot run it")?;
-        let version = String::from_utf8_lossy(&output.stdout);
-        let major = version.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
-        let major = major.with_context(|| format!("it does not run: {}", String::from_utf8_lossy(&output.stderr)))?;
-        ensure!(wanted.map_or(major >= OLDEST_MAJOR, |wanted| major == wanted), "it is version {major}");
-        Ok(postgres.with_file_name(""))
-    }
+/// Returns the real folder of the programs, if the account can run them and their version fits.
+fn usable(account: &Account, programs: &Path, wanted: Option<u32>) -> Result<PathBuf> {
+    let postgres = programs.join("postgres").canonicalize()?;
+    let output = account.command(&postgres).arg("--version").output();
+    let output = output.context("the account that PostgreSQL runs as cannot run it")?;
+    let version = String::from_utf8_lossy(&output.stdout);
+    let major = version.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
+    let major = major.with_context(|| format!("it does not run: {}", String::from_utf8_lossy(&output.stderr)))?;
+    ensure!(wanted.map_or(major >= OLDEST_MAJOR, |wanted| major == wanted), "it is version {major}");
+    Ok(postgres.with_file_name(""))
 }
 
 struct Postmaster {

@@ -13,7 +13,8 @@ use serde_json::json;
 use crate::USER;
 use crate::files::{self, PRIVATE};
 use crate::port::{Port, free_port};
-use crate::process::{Process, poll, run};
+use crate::process::{Process, poll};
+use crate::run::run;
 use crate::server::{Folder, Recipe, Server, acts_as_server};
 use crate::tools::{self, Package};
 
@@ -150,7 +151,7 @@ impl Erlang {
         let epmd = Process::spawn(epmd.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()))?;
         poll(Duration::from_secs(30), || epmd_port.is_open().then_some(())).await.context("epmd did not start")?;
 
-        let cookie = files::secret(&folder.path.join(".erlang.cookie"))?;
+        let cookie = files::password(&folder.path.join(".erlang.cookie"))?;
         Ok(Arc::new(Self { scripts, search_path: env::join_paths(search_path)?, cookie, _epmd: epmd, epmd_port }))
     }
 }

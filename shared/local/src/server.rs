@@ -10,7 +10,8 @@ use nix::sys::signal::Signal;
 
 use crate::files::{self, PASSABLE};
 use crate::port::Port;
-use crate::process::{Process, last_lines, poll};
+use crate::process::{Process, poll};
+use crate::run::last_lines;
 
 /// Generous, because recovery after a crash under load replays a long log.
 const START_LIMIT: Duration = Duration::from_secs(180);
@@ -32,7 +33,7 @@ impl Folder {
         let lock = lock.with_context(|| {
             format!("{} is in use by another process; stop that one or choose another folder", path.display())
         })?;
-        Ok(Self { password: files::secret(&path.join("password"))?, path, _lock: lock })
+        Ok(Self { password: files::password(&path.join("password"))?, path, _lock: lock })
     }
 }
 
@@ -90,10 +91,6 @@ impl Server {
         &self.folder.path
     }
 
-    pub fn log_path(&self) -> PathBuf {
-        log_path(&self.folder)
-    }
-
     pub fn is_running(&mut self) -> bool {
         self.process.exit_status().is_none()
     }
@@ -125,7 +122,7 @@ impl Server {
 }
 
 async fn launch(recipe: &dyn Recipe, folder: &Folder, port: &Port) -> Result<Process> {
-    let log_path = log_path(folder);
+    let log_path = folder.path.join("server.log");
     let log = files::open_private(&log_path)?;
     let earlier_runs = usize::try_from(log.metadata()?.len())?;
     let mut command = recipe.command(folder, port);
@@ -149,10 +146,6 @@ async fn launch(recipe: &dyn Recipe, folder: &Folder, port: &Port) -> Result<Pro
 async fn vacancy(folder: &Folder) -> Result<File> {
     let lock = files::lock(&folder.path.join("running.lock"), STOP_LIMIT).await?;
     lock.with_context(|| format!("an earlier server is still running in {}", folder.path.display()))
-}
-
-fn log_path(folder: &Folder) -> PathBuf {
-    folder.path.join("server.log")
 }
 
 /// Lets a type with a `server` field be used as that [`Server`].
