@@ -1,10 +1,10 @@
 //! The `setline` binary: reads the settings and wires the parts together.
 
 mod dev;
+mod master_keys;
 mod rewrap;
 mod servers;
 mod settings;
-mod tour;
 
 use std::process::ExitCode;
 
@@ -44,7 +44,7 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    #[allow(deprecated)]
+    #[allow(deprecated, reason = "ring has no post-quantum algorithms, but builds with only a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = match settings::parse::<Arguments>().command {
         Command::Dev(settings) => dev::run(settings).await,

@@ -6,7 +6,7 @@ use setline_runtime::health::Health;
 use setline_store::{DatabaseSettings, Store};
 use uuid::Uuid;
 
-use crate::settings::{MasterKeySettings, check_master_key};
+use crate::master_keys::{MasterKeySettings, check_master_key};
 
 #[derive(clap::Args)]
 pub struct RewrapCommand {

@@ -12,7 +12,7 @@ use setline_signing::Vault;
 use setline_store::{DatabaseSettings, Store};
 use setline_transport::{TransportSettings, Transports};
 
-use crate::settings::{MasterKeySettings, check_master_key};
+use crate::master_keys::{MasterKeySettings, check_master_key};
 
 #[derive(clap::Args)]
 pub struct ServerSettings {

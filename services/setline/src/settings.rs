@@ -1,10 +1,7 @@
 //! Reads flags and environment variables, so that a bad one is named as the operator knows it.
 
-use anyhow::bail;
 use clap::error::{ContextKind, ContextValue};
 use clap::{Command, Parser};
-use setline_signing::Vault;
-use setline_store::Store;
 
 pub fn parse<T: Parser>() -> T {
     let matches = without_blank_variables(T::command()).try_get_matches();
@@ -35,30 +32,4 @@ fn with_variable(command: &Command, usage: &str) -> String {
     let mut args = command.get_subcommands().flat_map(Command::get_arguments).chain(command.get_arguments());
     let variable = args.find_map(|arg| arg.get_env().filter(|_| arg.get_long() == flag.strip_prefix("--")));
     variable.map_or_else(|| usage.to_owned(), |variable| format!("{} ({flag})", variable.display()))
-}
-
-/// These are read as plain text, because clap would repeat a bad one in its error.
-#[derive(Clone, clap::Args)]
-pub struct MasterKeySettings {
-    /// The key that all stored secrets are under: 32 bytes, in base64
-    #[arg(long, env = "SETLINE_MASTER_KEY", hide_env_values = true)]
-    pub master_key: String,
-    /// A second key that secrets may be under, while the master key is being replaced
-    #[arg(long, env = "SETLINE_MASTER_KEY_OLD", hide_env_values = true)]
-    pub master_key_old: Option<String>,
-}
-
-impl MasterKeySettings {
-    pub fn vault(&self) -> anyhow::Result<Vault> {
-        Ok(Vault::from_settings(&self.master_key, self.master_key_old.as_deref())?)
-    }
-}
-
-pub async fn check_master_key(store: &Store, vault: &Vault) -> anyhow::Result<()> {
-    if !store.master_key_ids().await?.into_iter().all(|id| vault.knows(id)) {
-        bail!(
-            "SETLINE_MASTER_KEY: the database has secrets under another key; set that one, or give it as SETLINE_MASTER_KEY_OLD"
-        );
-    }
-    Ok(())
 }

@@ -1,10 +1,10 @@
 //! `setline dev`: both services, and servers for them, in one process on loopback.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
-use std::io::Write;
-use std::net::Ipv4Addr;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+mod folder;
+mod tour;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use futures_util::future::OptionFuture;
@@ -15,14 +15,13 @@ use setline_local::{Postgres, RabbitMq};
 use setline_runtime::serve::ListenSettings;
 use setline_runtime::task::stop_on_signal;
 use setline_runtime::telemetry::{LogSettings, Telemetry};
-use setline_signing::{MasterKey, generate_token};
 use setline_store::{DatabaseSettings, Store};
 use setline_transport::TransportSettings;
 use tokio_util::sync::CancellationToken;
 
+use self::tour::Tour;
+use crate::master_keys::MasterKeySettings;
 use crate::servers::{Parts, ServerSettings};
-use crate::settings::MasterKeySettings;
-use crate::tour::Tour;
 
 #[derive(clap::Args)]
 #[command(mut_arg("log", |log| log.default_value("warn")))]
@@ -58,13 +57,10 @@ pub struct DevSettings {
 pub async fn run(settings: DevSettings) -> Result<()> {
     let _telemetry = Telemetry::start("setline", &settings.log)?;
     let (stop, dir) = (stop_on_signal()?, &settings.dir);
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(dir)
-        .with_context(|| format!("cannot make {}", dir.display()))?;
-    let lock = File::create(dir.join("dev.lock"))?;
-    lock.try_lock().ok().with_context(|| format!("{} is in use by another `setline dev`", dir.display()))?;
+    let _claim = folder::claim(dir)?;
+    // Found out now, not after the wait for the servers.
+    TcpListener::bind((Ipv4Addr::LOCALHOST, settings.port))
+        .with_context(|| format!("cannot listen on port {}; choose another with --port", settings.port))?;
 
     println!("Starting, with data in {} …", dir.display());
     let postgres = OptionFuture::from(settings.database_url.is_none().then(|| Postgres::start(dir.join("postgres"))));
@@ -93,11 +89,8 @@ async fn serve(
     stop: CancellationToken,
 ) -> Result<()> {
     let dir = &settings.dir;
-    let master_key = settings.master_key.map_or_else(|| kept(&dir.join("master-key"), MasterKey::generate), Ok)?;
-    let api_key = settings
-        .ingest
-        .owner_key
-        .map_or_else(|| kept(&dir.join("owner-key"), || format!("sl_{}", generate_token())), Ok)?;
+    let master_key = settings.master_key.map_or_else(|| folder::master_key(dir), Ok)?;
+    let api_key = settings.ingest.owner_key.map_or_else(|| folder::owner_key(dir), Ok)?;
     settings.ingest.owner_key = Some(api_key.clone());
     settings.transports.egress = settings.transports.egress.allowing_loopback();
     let server_settings = ServerSettings {
@@ -111,9 +104,7 @@ async fn serve(
     Store::migrate(&server_settings.database).await?;
     let Parts { store, broker, vault, transports, health, server } = server_settings.assemble().await?;
     let url = format!("http://{}", server.address());
-    write_private(&dir.join("env"), &format!("SETLINE_URL={url}\nSETLINE_API_KEY={api_key}\n"))?;
-    write_private(&dir.join("amqp-url"), &amqp_url)?;
-    write_private(&dir.join("database-url"), &server_settings.database.database_url)?;
+    folder::describe(dir, &url, &api_key, &server_settings.database.database_url, &amqp_url)?;
     let _announcement = setline_cli::announce_dev(dir)
         .inspect_err(|error| eprintln!("Other commands will need SETLINE_URL and SETLINE_API_KEY: {error:#}"));
     let app = App::new(settings.ingest, server.address(), store.clone(), vault.clone(), transports.clone()).await?;
@@ -123,18 +114,4 @@ async fn serve(
     tokio::spawn(async move { tour.give().await.inspect_err(|error| eprintln!("The sample did not work: {error:#}")) });
     let ingest = app.clone().run(setline_ui::router(app), broker.clone(), health.clone(), server, stop.clone());
     tokio::try_join!(ingest, dispatcher.run(broker, health, None, stop)).map(drop)
-}
-
-/// A secret that is made at the first start, and read at the later ones.
-fn kept(path: &Path, make: impl FnOnce() -> String) -> Result<String> {
-    if !path.exists() {
-        write_private(path, &make())?;
-    }
-    Ok(fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?.trim().to_owned())
-}
-
-fn write_private(path: &Path, text: &str) -> Result<()> {
-    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
-    let written = file.and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all()));
-    written.with_context(|| format!("cannot write {}", path.display()))
 }
