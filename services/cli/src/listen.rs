@@ -11,9 +11,9 @@ use setline_signing::generate_secret;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Receiver;
-use crate::api::Patience;
 use crate::connection::Connection;
 use crate::output::{field, inert};
+use crate::patience::Patience;
 use crate::receiver::Manner;
 
 #[derive(clap::Args)]

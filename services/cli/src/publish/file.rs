@@ -13,10 +13,10 @@ use setline_runtime::task::stop_on_signal;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::decoded;
 use super::event::Defaults;
 use super::sender::{BATCH_BYTES, BATCH_EVENTS, Fate, Sender};
 use super::splitter::Splitter;
+use crate::input::decoded;
 use crate::output::{counted, inert, print, progress_bar};
 
 /// What an event costs to hold, beside its text.

@@ -5,7 +5,6 @@ mod file;
 mod sender;
 mod splitter;
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,10 +14,10 @@ use setline_domain::event::EventInput;
 use uuid::Uuid;
 
 use self::event::Defaults;
-use crate::api::Patience;
 use crate::connection::Connection;
+use crate::input::json_argument;
 use crate::output::{field, print, print_json};
-use crate::resources::json_argument;
+use crate::patience::Patience;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -89,9 +88,4 @@ pub async fn run(options: Options) -> Result<()> {
         return Ok(print_json(&String::from_utf8_lossy(&answer.body))?);
     }
     Ok(print(field(&answer.json()?, "id"))?)
-}
-
-/// UTF-8, or the UTF-16 that a byte-order mark announces.
-pub fn decoded(source: impl Read) -> impl Read {
-    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source)
 }

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use reqwest::StatusCode;
 use serde::Deserialize;
 
-use crate::api::{Page, Patience, Problem};
+use crate::api::{Page, Problem};
+use crate::patience::Patience;
 use crate::{Api, Failure, Request};
 
 /// A server's default limit.

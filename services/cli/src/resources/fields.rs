@@ -1,7 +1,6 @@
 //! From a flag to a field of a request. The API judges the values.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use chrono::Utc;
@@ -11,6 +10,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::Request;
+use crate::input::{json_argument, text_or_file};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -107,17 +107,6 @@ impl Field {
 fn header(line: &str) -> Result<(&str, &str)> {
     let (name, value) = line.split_once(':').context("write it as `Name: value`")?;
     Ok((name.trim(), value.trim()))
-}
-
-fn text_or_file(given: &str) -> Result<String> {
-    let Some(path) = given.strip_prefix('@') else { return Ok(given.to_owned()) };
-    let text = fs::File::open(if path == "-" { "/dev/stdin" } else { path }).map(crate::publish::decoded);
-    text.and_then(std::io::read_to_string).with_context(|| format!("cannot read {path}"))
-}
-
-/// JSON or `@FILE`, with its bytes kept.
-pub fn json_argument<T: serde::de::DeserializeOwned>(given: &str) -> Result<T> {
-    serde_json::from_str(&text_or_file(given)?).context("not valid JSON")
 }
 
 #[derive(Default, Serialize)]

@@ -9,7 +9,6 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand};
 use reqwest::Method;
 
-pub use self::fields::json_argument;
 use self::fields::{Body, Field};
 use self::show::Show;
 use self::table::RESOURCES;

@@ -9,8 +9,9 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::Call;
-use crate::api::{Answer, Page, Patience};
+use crate::api::{Answer, Page};
 use crate::output::{Record, Table, counted, field, inert, print, print_json, print_record, progress_bar, write_json};
+use crate::patience::Patience;
 use crate::{Api, Request};
 
 /// Someone is waiting for the answer.

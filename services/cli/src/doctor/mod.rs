@@ -1,20 +1,22 @@
 //! `setline doctor`: checks each part that it has the settings for, and says what to fix.
 
+mod findings;
+
 use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::Method;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use setline_broker::{Broker, BrokerSettings};
 use setline_runtime::health::Health;
 use setline_signing::Vault;
 use setline_store::{DatabaseSettings, Store};
 
+use self::findings::Findings;
 use crate::Api;
 use crate::connection::{Connection, Target};
-use crate::output::{Record, counted, field, inert, print, print_json};
+use crate::output::{Record, counted, field};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -35,42 +37,6 @@ pub struct Options {
     json: bool,
     #[command(flatten)]
     connection: Connection,
-}
-
-#[derive(Serialize)]
-struct Finding {
-    check: &'static str,
-    /// `ok`, `failed` or `skipped`.
-    state: &'static str,
-    detail: String,
-    fix: Option<&'static str>,
-}
-
-#[derive(Default)]
-struct Findings(Vec<Finding>);
-
-impl Findings {
-    /// Says whether the check passed.
-    fn note(&mut self, check: &'static str, outcome: Result<impl Display>, fix: &'static str) -> bool {
-        let passed = outcome.is_ok();
-        let detail = inert(&outcome.map_or_else(|error| format!("{error:#}"), |detail| detail.to_string()));
-        self.0.push(Finding {
-            check,
-            state: if passed { "ok" } else { "failed" },
-            detail,
-            fix: (!passed).then_some(fix),
-        });
-        passed
-    }
-
-    fn skip(&mut self, checks: &[&'static str], why: impl Display) {
-        self.0.extend(checks.iter().map(|check| Finding {
-            check,
-            state: "skipped",
-            detail: why.to_string(),
-            fix: None,
-        }));
-    }
 }
 
 pub async fn run(mut options: Options) -> Result<()> {
@@ -97,17 +63,7 @@ pub async fn run(mut options: Options) -> Result<()> {
         }
     }
 
-    if options.json {
-        print_json(&serde_json::to_string(&BTreeMap::from([("data", &findings.0)]))?)?;
-    } else {
-        for Finding { check, state, detail, fix } in &findings.0 {
-            print(format_args!("{state:8} {check:12} {detail}"))?;
-            fix.map(|fix| print(format_args!("{:21} To fix it, {fix}.", ""))).transpose()?;
-        }
-    }
-    let failed = findings.0.iter().filter(|finding| finding.fix.is_some()).count();
-    ensure!(failed == 0, "{} failed", counted(failed as u64, "check"));
-    Ok(())
+    findings.report(options.json)
 }
 
 async fn check_api(target: Result<Target>, findings: &mut Findings) {
@@ -126,11 +82,7 @@ async fn check_api(target: Result<Target>, findings: &mut Findings) {
     let (target, connections) = match readiness.await {
         Ok(found) => found,
         Err(error) => {
-            findings.note(
-                "API",
-                Err::<&str, _>(error),
-                "start `setline ingest` or `setline dev`, or correct SETLINE_URL",
-            );
+            findings.fail("API", error, "start `setline ingest` or `setline dev`, or correct SETLINE_URL");
             return findings.skip(&["API key"], "the API must answer first");
         }
     };
@@ -164,18 +116,21 @@ async fn check_database(options: &Options, findings: &mut Findings) {
         return findings.skip(&CHECKS, "SETLINE_DATABASE_URL is not set");
     };
     let settings = DatabaseSettings { database_url };
-    let version = Store::server_version(&settings).await.map(|version| format!("PostgreSQL {version}"));
-    if !findings.note("database", version, "start PostgreSQL, or correct SETLINE_DATABASE_URL") {
-        return findings.skip(&CHECKS[1..], "the database must answer first");
+    match Store::server_version(&settings).await {
+        Ok(version) => findings.pass("database", format_args!("PostgreSQL {version}")),
+        Err(error) => {
+            findings.fail("database", error, "start PostgreSQL, or correct SETLINE_DATABASE_URL");
+            return findings.skip(&CHECKS[1..], "the database must answer first");
+        }
     }
     let store = match Store::open(&settings, Health::default().vital("database")).await {
         Ok(store) => store,
         Err(error) => {
-            findings.note("schema", Err::<&str, _>(error), "run `setline migrate`");
+            findings.fail("schema", error, "run `setline migrate`");
             return findings.skip(&CHECKS[2..], "the schema must be up to date first");
         }
     };
-    findings.note("schema", Ok("up to date"), "");
+    findings.pass("schema", "up to date");
     match &options.master_key {
         None => findings.skip(&["master key"], "SETLINE_MASTER_KEY is not set"),
         Some(current) => {
