@@ -1,0 +1,61 @@
+//! Each release leaves a small database in `fixtures`, and every later one must open it and carry on.
+
+mod open;
+mod site;
+mod write;
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::repository;
+
+const FIXTURES: &str = "tests/release/fixtures";
+
+/// A payload that changes if anything parses and prints it.
+const AWKWARD: &str =
+    "{\"z\":1.10, \"a\":123456789012345678901234567890,\r\n\t\"e\":\"é\\u00e9\\/\\u0000\", \"z\":[ 1E2 ]}";
+/// A URL's path and query are stored encrypted, as is the header.
+const ORDERS_PATH: &str = "/orders?token=in-the-url";
+const HEADER: (&str, &str) = ("x-token", "in-a-header");
+
+struct Fixture {
+    dump: String,
+    /// The keys and secrets that the release handed out, and what its API answered.
+    notes: Value,
+}
+
+impl Fixture {
+    fn read(dump: &Path) -> Self {
+        let notes = serde_json::from_slice(&fs::read(dump.with_extension("json")).unwrap()).unwrap();
+        Self { dump: fs::read_to_string(dump).unwrap(), notes }
+    }
+
+    fn keep(&self) {
+        let dump = repository(FIXTURES).join(concat!(env!("CARGO_PKG_VERSION"), ".sql"));
+        fs::write(dump.with_extension("json"), format!("{:#}\n", self.notes)).unwrap();
+        fs::write(dump, &self.dump).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn the_database_of_every_release_still_opens() {
+    let files = fs::read_dir(repository(FIXTURES)).unwrap().map(|entry| entry.unwrap().path());
+    let dumps: Vec<_> = files.filter(|path| path.extension() == Some("sql".as_ref())).collect();
+    assert!(!dumps.is_empty());
+    for dump in dumps {
+        println!("opening {}", dump.display());
+        open::and_carry_on(&Fixture::read(&dump)).await;
+    }
+}
+
+/// `make fixture` keeps what this writes.
+#[tokio::test]
+async fn this_version_writes_a_database_that_opens() {
+    let fixture = write::fixture().await;
+    open::and_carry_on(&fixture).await;
+    if std::env::var_os("SETLINE_KEEP_FIXTURE").is_some() {
+        fixture.keep();
+    }
+}
