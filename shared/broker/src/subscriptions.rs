@@ -60,7 +60,7 @@ impl Subscriptions {
         }
     }
 
-    /// `on_ticket` also gets the tickets of every channel that has no queue, whoever owns it.
+    /// `on_ticket` also gets every ticket that did not go by its own queue, whoever owns its channel.
     pub async fn run(self, broker: Broker, link: Link, on_ticket: impl Fn(Ticket) + Send + Sync + 'static) {
         let (on_ticket, mut backoff): (OnTicket, _) = (Arc::new(on_ticket), Backoff::default());
         loop {
@@ -182,7 +182,7 @@ impl Consumers {
         let on_ticket = on_ticket.clone();
         Ok(self.tasks.spawn(async move {
             while let Some(Ok(delivery)) = consumer.next().await {
-                Ticket::decode(delivery.routing_key.as_str(), &delivery.data).into_iter().for_each(&*on_ticket);
+                Ticket::unpack(&delivery.data).for_each(&*on_ticket);
             }
             channel
         }))

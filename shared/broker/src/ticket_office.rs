@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::pin::pin;
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,14 +21,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::connection::Session;
 use crate::{Broker, Ticket, topology};
 
-/// A ticket costs the broker more than a message costs us. So once a window has had its free
-/// tickets, a channel that already got one waits for the next window, and quiet channels never do.
-const FREE_TICKETS: usize = 40;
-
-/// The more tickets the last window had, the longer this one is.
-fn window_after(tickets: usize) -> Duration {
-    Duration::from_micros(500 * tickets as u64).clamp(Duration::from_millis(50), Duration::from_millis(250))
-}
+/// An AMQP message costs the broker more than a delivery costs us, so only this many tickets in a
+/// window go by their channels' queues. Beyond that, a channel that has had one waits for the next
+/// window, and the other channels' go at once, bundled, to every dispatcher.
+const FREE_TICKETS: usize = 20;
+const WINDOW: Duration = Duration::from_millis(50);
+const TICKETS_A_BUNDLE: usize = 1_000;
 
 #[derive(Clone, Default)]
 pub struct TicketOffice {
@@ -67,7 +66,7 @@ impl TicketOffice {
         let (mut window_ends, mut served, mut count) = (Instant::now(), HashSet::new(), 0);
         loop {
             if Instant::now() >= window_ends {
-                (window_ends, count) = (Instant::now() + window_after(count), 0);
+                (window_ends, count) = (Instant::now() + WINDOW, 0);
                 served.clear();
             }
             let (round, deferred): (Vec<Ticket>, bool) = {
@@ -76,7 +75,15 @@ impl TicketOffice {
                 (going.map(|(channel, since)| Ticket { channel, since }).collect(), !pending.is_empty())
             };
             count += round.len();
-            publish(session, &round, link).await?;
+            let envelopes = if count <= FREE_TICKETS {
+                round
+                    .iter()
+                    .map(|ticket| (topology::MESSAGES, ticket.channel.to_string(), slice::from_ref(ticket)))
+                    .collect()
+            } else {
+                round.chunks(TICKETS_A_BUNDLE).map(|bundle| (topology::UNROUTED, String::new(), bundle)).collect()
+            };
+            publish(session, envelopes, link).await?;
             tokio::select! {
                 () = self.issued.notified() => {}
                 () = sleep_until(window_ends), if deferred => {}
@@ -85,14 +92,13 @@ impl TicketOffice {
     }
 }
 
-async fn publish(session: &Session, tickets: &[Ticket], link: &Link) -> Result<()> {
-    let mut sent = pin!(try_join_all(tickets.iter().map(|ticket| async {
-        let (key, body) = ticket.encode();
-        let options = BasicPublishOptions::default();
-        session
-            .channel
-            .basic_publish(topology::MESSAGES.into(), key.into(), options, &body, BasicProperties::default())
-            .await
+/// An exchange, a routing key, and the tickets of one AMQP message.
+type Envelope<'a> = (&'static str, String, &'a [Ticket]);
+
+async fn publish(session: &Session, envelopes: Vec<Envelope<'_>>, link: &Link) -> Result<()> {
+    let mut sent = pin!(try_join_all(envelopes.into_iter().map(|(exchange, key, tickets)| async move {
+        let (options, properties) = (BasicPublishOptions::default(), BasicProperties::default());
+        session.channel.basic_publish(exchange.into(), key.into(), options, &Ticket::pack(tickets), properties).await
     })));
     if let Ok(outcome) = timeout(Duration::from_secs(2), &mut sent).await {
         return Ok(outcome.map(drop)?);

@@ -9,8 +9,8 @@ pub const EVENTS: &str = "setline.events";
 pub const INTAKE: &str = "setline.intake";
 pub const REJECTED: &str = "setline.rejected";
 pub const MESSAGES: &str = "setline.messages";
-/// Gets the tickets of channels that have no queue yet.
-const UNROUTED: &str = "setline.unrouted";
+/// Reaches every dispatcher, with bundles of tickets and those of channels that have no queue yet.
+pub const UNROUTED: &str = "setline.unrouted";
 pub const DEAD: &str = "setline.dead";
 const DEAD_LETTERS: &str = "setline.dead-letters";
 
