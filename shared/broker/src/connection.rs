@@ -86,7 +86,7 @@ impl Broker {
 
 impl Session {
     /// Unlike dropping, this waits until the broker has read all that was sent.
-    pub async fn close(self) {
+    pub async fn close(&self) {
         let _ = tokio::time::timeout(Duration::from_secs(2), async {
             let _ = self.channel.close(200, "done".into()).await;
             self.connection.close(200, "done".into()).await

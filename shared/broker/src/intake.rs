@@ -11,7 +11,12 @@ use crate::connection::{Session, timely};
 use crate::publisher::{Outgoing, Publisher};
 use crate::topology::{self, text};
 
-const PREFETCH: u16 = 500;
+/// The broker limits what it sends ahead by count, not by size, and all of it is held in memory.
+/// So a backlog of large events is taken a few at a time, until a long run of small ones.
+const MANY_AHEAD: u16 = 1_000;
+const FEW_AHEAD: u16 = 8;
+const LARGE_BYTES: usize = 32 << 10;
+const LONG_RUN: usize = 1_000;
 const BATCH_BYTES: usize = 8 << 20;
 
 /// An event that goes back to the queue unless it is acknowledged or rejected.
@@ -60,25 +65,48 @@ impl Incoming {
 }
 
 pub struct Intake {
+    broker: Broker,
     session: Session,
     consumer: Consumer,
     rejections: Publisher,
+    ahead: u16,
+    /// Small events since the last batch of large ones.
+    small_run: usize,
+}
+
+async fn subscribe(broker: &Broker, ahead: u16) -> Result<(Session, Consumer)> {
+    let session = broker.connect("intake").await?;
+    timely(session.channel.basic_qos(ahead, BasicQosOptions::default())).await?;
+    let options = BasicConsumeOptions::default();
+    let consumer =
+        timely(session.channel.basic_consume(topology::INTAKE.into(), "".into(), options, topology::table([]))).await?;
+    Ok((session, consumer))
 }
 
 impl Intake {
     pub async fn connect(broker: &Broker) -> Result<Self> {
         let rejections = Publisher::connect(broker, "rejections").await?;
-        let session = broker.connect("intake").await?;
-        timely(session.channel.basic_qos(PREFETCH, BasicQosOptions::default())).await?;
-        let options = BasicConsumeOptions::default();
-        let consumer =
-            timely(session.channel.basic_consume(topology::INTAKE.into(), "".into(), options, topology::table([])))
-                .await?;
-        Ok(Self { session, consumer, rejections })
+        let (session, consumer) = subscribe(broker, MANY_AHEAD).await?;
+        Ok(Self { broker: broker.clone(), session, consumer, rejections, ahead: MANY_AHEAD, small_run: 0 })
     }
 
-    /// Waits for one event, and takes whatever else has arrived.
+    /// Waits for one event, and takes whatever else has arrived. The last batch must be settled.
     pub async fn next_batch(&mut self) -> Result<Vec<Incoming>> {
+        if self.ahead == FEW_AHEAD && self.small_run >= LONG_RUN {
+            self.resubscribe(MANY_AHEAD).await?;
+        }
+        loop {
+            let (batch, bytes) = self.arrivals().await?;
+            let large = bytes / batch.len() > LARGE_BYTES;
+            self.small_run = if large { 0 } else { self.small_run + batch.len() };
+            if !large || bytes < BATCH_BYTES || self.ahead == FEW_AHEAD {
+                return Ok(batch);
+            }
+            self.resubscribe(FEW_AHEAD).await?;
+        }
+    }
+
+    async fn arrivals(&mut self) -> Result<(Vec<Incoming>, usize)> {
         let first = self.consumer.next().await.context("the broker cancelled the consumer")??;
         let mut bytes = first.data.len();
         let mut batch = vec![Incoming(first)];
@@ -88,7 +116,15 @@ impl Intake {
             bytes += next.data.len();
             batch.push(Incoming(next));
         }
-        Ok(batch)
+        Ok((batch, bytes))
+    }
+
+    /// Closing puts what is unsettled back in order. Cancelling the consumer would let later events pass it.
+    async fn resubscribe(&mut self, ahead: u16) -> Result<()> {
+        self.session.close().await;
+        (self.session, self.consumer) = subscribe(&self.broker, ahead).await?;
+        self.ahead = ahead;
+        Ok(())
     }
 
     /// Acknowledges this event and all before it.
