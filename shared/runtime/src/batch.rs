@@ -2,6 +2,10 @@
 //! last one ends, so an idle system adds no delay.
 
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+
+/// A full batch gains nothing by waiting, so it may start beside others, up to this many in all.
+const AT_ONCE: usize = 3;
 
 pub struct Batcher<Request, Answer> {
     queue: mpsc::Sender<(Request, oneshot::Sender<Answer>)>,
@@ -18,13 +22,24 @@ impl<Request: Send + 'static, Answer: Send + 'static> Batcher<Request, Answer> {
         mut serve: impl FnMut(Vec<Request>) -> Serve + Send + 'static,
     ) -> Self
     where
-        Serve: Future<Output = Vec<Answer>> + Send,
+        Serve: Future<Output = Vec<Answer>> + Send + 'static,
     {
         let (queue, mut incoming) = mpsc::channel::<(Request, oneshot::Sender<Answer>)>(waiting);
         tokio::spawn(async move {
+            let mut running = JoinSet::new();
             while let Some(first) = incoming.recv().await {
                 let mut filled = share(&first.0);
                 let mut batch = vec![first];
+                while running.len() >= if filled < 1.0 { 1 } else { AT_ONCE } {
+                    tokio::select! {
+                        biased;
+                        _ = running.join_next() => {}
+                        Some(next) = incoming.recv(), if filled < 1.0 => {
+                            filled += share(&next.0);
+                            batch.push(next);
+                        }
+                    }
+                }
                 while filled < 1.0
                     && let Ok(next) = incoming.try_recv()
                 {
@@ -32,9 +47,12 @@ impl<Request: Send + 'static, Answer: Send + 'static> Batcher<Request, Answer> {
                     batch.push(next);
                 }
                 let (requests, callers): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-                for (caller, answer) in callers.into_iter().zip(serve(requests).await) {
-                    let _ = caller.send(answer);
-                }
+                let answers = serve(requests);
+                running.spawn(async move {
+                    for (caller, answer) in callers.into_iter().zip(answers.await) {
+                        let _ = caller.send(answer);
+                    }
+                });
             }
         });
         Self { queue }

@@ -8,6 +8,8 @@ use setline_store::{Store, StoreError};
 
 /// A request above this share of a commit waits in the bulk line, where single events never queue behind it.
 const BULKY: f32 = 0.05;
+/// Requests in one line, past which the next is refused.
+const WAITING: usize = 4_096;
 
 struct Parcel {
     events: Vec<RoutedEvent>,
@@ -23,7 +25,7 @@ pub struct Committer {
 
 /// How much of one commit an event takes.
 pub fn share(routed: &RoutedEvent) -> f32 {
-    (1 + routed.messages.len()) as f32 / 4_000.0 + routed.event.content.size() as f32 / (4 << 20) as f32
+    (1 + routed.messages.len()) as f32 / 4_000.0 + routed.event.content.size() as f32 / (1 << 20) as f32
 }
 
 pub fn overloaded(_: Overloaded) -> Problem {
@@ -32,15 +34,15 @@ pub fn overloaded(_: Overloaded) -> Problem {
 
 impl Committer {
     pub fn new(store: &Store, tickets: &TicketOffice) -> Self {
-        let line = |waiting| {
+        let line = || {
             let (store, tickets) = (store.clone(), tickets.clone());
             Batcher::spawn(
-                waiting,
+                WAITING,
                 |parcel: &Parcel| parcel.share,
                 move |parcels| commit_all(store.clone(), tickets.clone(), parcels),
             )
         };
-        Self { quick: line(4_096), bulk: line(256) }
+        Self { quick: line(), bulk: line() }
     }
 
     pub async fn commit(&self, events: Vec<RoutedEvent>, share: f32) -> Committed {
