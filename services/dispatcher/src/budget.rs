@@ -3,7 +3,7 @@
 //! A lane's first request needs only room. For more it may hold up to a quarter of what is still
 //! free, so however many lanes are greedy, some is left. Lanes whose receiver is in doubt share half.
 
-const UNIT_BYTES: usize = 16 * 1_024;
+pub const UNIT_BYTES: usize = 16 * 1_024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {

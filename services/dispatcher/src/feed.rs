@@ -4,16 +4,24 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use setline_domain::EventId;
 use setline_domain::channel::Channel;
+use setline_domain::event::Event;
 use setline_runtime::task::{Backoff, note_failure};
 use setline_store::Result;
 
+use crate::budget::UNIT_BYTES;
 use crate::lane::{Job, Route};
 use crate::lanes::Round;
 use crate::{Dispatcher, attempt};
 
 /// Large events are loaded apart from small ones, and a few at a time, so that they delay no one.
 const LOAD_UNITS: usize = 128;
+/// A round of so few lanes gets its small events with the offers, which saves it a query. A larger
+/// one loads them after, so that an event is read once however many channels it goes to.
+const FEW_LANES: usize = 4;
+
+type Events = HashMap<EventId, Arc<Event>>;
 
 pub async fn run(dispatcher: Arc<Dispatcher>) {
     let mut backoff = Backoff::default();
@@ -40,20 +48,14 @@ pub async fn run(dispatcher: Arc<Dispatcher>) {
 
 async fn serve(dispatcher: &Arc<Dispatcher>, round: &Round) -> Result<()> {
     if !round.wants.is_empty() {
-        let offers = dispatcher.store.offers(&round.wants, &round.held).await?;
+        let with_events_below = if round.wants.len() <= FEW_LANES { UNIT_BYTES } else { 0 };
+        let mut offers = dispatcher.store.offers(&round.wants, &round.held, with_events_below).await?;
+        let events = by_id(offers.iter_mut().flat_map(|offer| offer.events.drain(..)));
         let jobs = dispatcher.with_lanes(|lanes, now| lanes.admit(&round.wants, offers, now));
-        let (small, mut large): (Vec<Job>, Vec<Job>) = jobs.into_iter().partition(|job| job.share.units == 1);
-        if !small.is_empty() {
-            tokio::spawn(load_and_send(dispatcher.clone(), small));
-        }
-        while !large.is_empty() {
-            let mut units = 0;
-            let overflowing = large.iter().position(|job| {
-                units += job.share.units;
-                units >= LOAD_UNITS
-            });
-            let end = overflowing.map_or(large.len(), |last| last + 1);
-            tokio::spawn(load_and_send(dispatcher.clone(), large.drain(..end).collect()));
+        let (loaded, unloaded) = jobs.into_iter().partition(|job| events.contains_key(&job.event()));
+        start(dispatcher, loaded, &events);
+        for jobs in loads(unloaded) {
+            tokio::spawn(load_and_start(dispatcher.clone(), jobs));
         }
     }
     if !round.unconfigured.is_empty() {
@@ -62,6 +64,22 @@ async fn serve(dispatcher: &Arc<Dispatcher>, round: &Round) -> Result<()> {
         dispatcher.with_lanes(|lanes, now| lanes.configure(&round.unconfigured, routes, now));
     }
     Ok(())
+}
+
+/// The jobs of each query for events.
+fn loads(jobs: Vec<Job>) -> Vec<Vec<Job>> {
+    let (small, large): (Vec<Job>, Vec<Job>) = jobs.into_iter().partition(|job| job.share.units == 1);
+    let (mut loads, mut units) = (vec![small], LOAD_UNITS);
+    for job in large {
+        if units >= LOAD_UNITS {
+            loads.push(Vec::new());
+            units = 0;
+        }
+        units += job.share.units;
+        loads.last_mut().expect("there is always one").push(job);
+    }
+    loads.retain(|jobs| !jobs.is_empty());
+    loads
 }
 
 fn route(dispatcher: &Dispatcher, mut channel: Channel) -> Route {
@@ -75,17 +93,22 @@ fn route(dispatcher: &Dispatcher, mut channel: Channel) -> Route {
     Route { policy: channel.policy(), channel, outlet }
 }
 
-async fn load_and_send(dispatcher: Arc<Dispatcher>, mut jobs: Vec<Job>) {
-    let mut ids: Vec<_> =
-        jobs.iter().map(|job| (job.route.channel.service_id, job.waiting.message_id.event())).collect();
+async fn load_and_start(dispatcher: Arc<Dispatcher>, jobs: Vec<Job>) {
+    let mut ids: Vec<_> = jobs.iter().map(|job| (job.route.channel.service_id, job.event())).collect();
     ids.sort_unstable();
     ids.dedup();
     let loaded = dispatcher.store.watched(dispatcher.store.events_to_send(&ids)).await;
-    let loaded = loaded.inspect_err(|error| note_failure("load", error)).unwrap_or_default();
-    let events: HashMap<_, _> = loaded.into_iter().map(|event| (event.id, Arc::new(event))).collect();
+    start(&dispatcher, jobs, &by_id(loaded.inspect_err(|error| note_failure("load", error)).unwrap_or_default()));
+}
+
+fn by_id(events: impl IntoIterator<Item = Event>) -> Events {
+    events.into_iter().map(|event| (event.id, Arc::new(event))).collect()
+}
+
+fn start(dispatcher: &Arc<Dispatcher>, mut jobs: Vec<Job>, events: &Events) {
     dispatcher.with_lanes(|lanes, now| lanes.keep_pace(&mut jobs, now));
     for job in jobs {
-        match events.get(&job.waiting.message_id.event()) {
+        match events.get(&job.event()) {
             Some(event) => drop(tokio::spawn(attempt::run(dispatcher.clone(), job, event.clone()))),
             None => dispatcher.with_lanes(|lanes, now| lanes.give_up(job, now)),
         }

@@ -11,7 +11,7 @@ use setline_domain::channel::Channel;
 use setline_domain::health::{Health, Turn};
 use setline_domain::policy::Policy;
 use setline_domain::report::{Report, Verdict};
-use setline_domain::{MessageId, Timestamp, name};
+use setline_domain::{EventId, MessageId, Timestamp, name};
 use setline_store::outbox::Waiting;
 use setline_transport::Outlet;
 
@@ -44,6 +44,12 @@ pub struct Job {
     pub waiting: Waiting,
     pub start_at: Timestamp,
     pub share: Share,
+}
+
+impl Job {
+    pub fn event(&self) -> EventId {
+        self.waiting.message_id.event()
+    }
 }
 
 pub struct Lane {

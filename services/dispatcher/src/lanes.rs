@@ -12,8 +12,8 @@ use setline_store::outbox::{HealthUpdate, Offer, Outcome, Want};
 use crate::budget::{Budget, Standing};
 use crate::lane::{Job, Lane, Route};
 
-const LANES_A_ROUND: usize = 500;
-const MESSAGES_A_ROUND: usize = 2_000;
+const LANES_A_ROUND: usize = 250;
+const MESSAGES_A_ROUND: usize = 1_000;
 /// A lane that has sent nothing for this long is closed, and its queue deleted.
 const IDLE_LIFE: TimeDelta = TimeDelta::minutes(10);
 

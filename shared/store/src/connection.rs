@@ -8,6 +8,7 @@ use sqlx::{ConnectOptions, Connection, Executor, PgConnection, PgPool};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+use crate::seat::{IDLE_LIFE, Seat, Seated, Seats};
 use crate::{Result, StoreError};
 
 const PING_EVERY: Duration = Duration::from_millis(500);
@@ -55,6 +56,7 @@ struct Pools {
     general: PgPool,
     /// Apart, so that no slow list can keep an event waiting for a connection.
     pipeline: PgPool,
+    seats: Seats,
 }
 
 #[derive(Clone)]
@@ -114,6 +116,13 @@ impl Store {
         self.pools.borrow().as_ref().map(|pools| pools.pipeline.clone()).ok_or_else(away)
     }
 
+    /// A connection of the pipeline's, for one of the statements that run all the time.
+    pub(crate) async fn seat(&self, which: fn(&Seats) -> &Seat) -> Result<Seated> {
+        let found = self.pools.borrow().as_ref().map(|pools| (which(&pools.seats).clone(), pools.pipeline.clone()));
+        let (seat, pool) = found.ok_or_else(away)?;
+        seat.take(&pool).await
+    }
+
     pub(crate) async fn own_connection(&self) -> Result<PgConnection> {
         let mut connection = self.options.connect().await?;
         connection.execute(session!()).await?;
@@ -169,13 +178,13 @@ impl Pools {
             PgPoolOptions::new()
                 .max_connections(size)
                 .acquire_timeout(Duration::from_secs(5))
-                .idle_timeout(Duration::from_secs(60))
+                .idle_timeout(IDLE_LIFE)
                 .test_before_acquire(false)
                 .after_connect(move |connection, _| {
                     Box::pin(async move { connection.execute(session).await.map(drop) })
                 })
                 .connect_lazy_with(options.clone())
         };
-        Self { general: pool(10, GENERAL_SESSION), pipeline: pool(8, PIPELINE_SESSION) }
+        Self { general: pool(10, GENERAL_SESSION), pipeline: pool(8, PIPELINE_SESSION), seats: Seats::default() }
     }
 }

@@ -21,6 +21,7 @@ mod retention;
 mod rewrap;
 pub mod routes;
 mod schema;
+mod seat;
 mod sessions;
 mod stats;
 mod tuning;

@@ -1,11 +1,14 @@
 //! The dispatcher's side of the outbox: finding due messages, and recording what came of them.
 
+use std::time::{Duration, SystemTime};
+
 use setline_domain::event::Event;
 use setline_domain::health::{Health, Turn};
 use setline_domain::history::Attempt;
+use setline_domain::id::first_id_at;
 use setline_domain::report::Fate;
 use setline_domain::{ChannelId, EventId, MessageId, ServiceId, Timestamp};
-use sqlx::{FromRow, PgConnection, Row, query, query_as};
+use sqlx::{Connection, FromRow, PgConnection, Row, query, query_as};
 
 use crate::{Result, Store, column};
 
@@ -33,6 +36,8 @@ pub struct Waiting {
 pub struct Offer {
     pub version: i64,
     pub waiting: Vec<Waiting>,
+    /// The events of some of them, if any were asked for.
+    pub events: Vec<Event>,
 }
 
 /// A channel that has a message due soon.
@@ -57,9 +62,13 @@ pub struct HealthUpdate {
     pub turns: Vec<Turn>,
 }
 
+/// Only recent events come with an offer, so that the look-up opens one partition and not all.
+const RECENTLY: Duration = Duration::from_secs(60);
+
 const OFFER: &str = "
-    select want.n, c.version, o.*
-    from unnest($1, $2, $3, $4) with ordinality want (channel_id, since, room, ordered, n)
+    select want.n, c.version, o.*, e.*
+    from (select unnest($1), unnest($2), unnest($3), unnest($4), generate_subscripts($1, 1))
+         want (channel_id, since, room, ordered, n)
     join channels c on c.id = want.channel_id
     left join lateral (
         (select message_id, due, size, attempts, round_start from outbox
@@ -69,13 +78,21 @@ const OFFER: &str = "
         union all
         (select message_id, due, size, attempts, round_start from outbox
          where want.ordered and channel_id = want.channel_id order by position limit 1)
-    ) o on true";
+    ) o on true
+    left join lateral (
+        select id, service_id, user_id, event_type_id, event_type, test, erased, traceparent, idempotency_key,
+               title, body, url, tags, payload, id_time(id) as created_at
+        from events
+        where o.size < $6 and o.due <= now() and service_id = c.service_id and id = event_of(o.message_id) and id between $7 and $8
+        limit 1
+    ) e on true";
 
 /// A result counts only if no other was recorded since its message was loaded, so a repeated or
 /// late one changes nothing. The exception is a success, which counts for as long as its round lasts.
 const RECORD: &str = "
     with results as materialized (
-        select * from unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+        select * from (select unnest($1), unnest($2), unnest($3), unnest($4), unnest($5),
+                              unnest($6), unnest($7), unnest($8), unnest($9), unnest($10))
              r (message_id, number, retry_at, dead_reason, started_at, duration_ms, status, response, error, trace_id)),
     finished as (
         delete from outbox o using results r
@@ -100,22 +117,32 @@ const RECORD: &str = "
     select service_id, message_id, dead_reason from finished where dead_reason is not null";
 
 impl Store {
-    /// An offer for each want. Messages in `held` are left out.
-    pub async fn offers(&self, wants: &[Want], held: &[MessageId]) -> Result<Vec<Offer>> {
+    /// An offer for each want. Messages in `held` are left out. Recent events that are smaller
+    /// than `with_events_below` come along, once for each of their messages.
+    pub async fn offers(&self, wants: &[Want], held: &[MessageId], with_events_below: usize) -> Result<Vec<Offer>> {
+        let now = Timestamp::from(SystemTime::now());
+        let mut db = self.seat(|seats| &seats.offer).await?;
         let rows = query(OFFER)
             .bind(column(wants, |want| want.channel))
             .bind(column(wants, |want| want.since))
             .bind(column(wants, |want| want.limit as i64))
             .bind(column(wants, |want| want.ordered))
             .bind(held)
-            .fetch_all(&self.pipeline()?)
+            .bind(with_events_below as i32)
+            .bind(first_id_at(now - RECENTLY))
+            .bind(first_id_at(now + RECENTLY))
+            .fetch_all(&mut *db)
             .await?;
+        db.keep();
         let mut offers = vec![Offer::default(); wants.len()];
         for row in &rows {
-            let offer = &mut offers[row.try_get::<i64, _>(0)? as usize - 1];
+            let offer = &mut offers[row.try_get::<i32, _>(0)? as usize - 1];
             offer.version = row.try_get(1)?;
             if row.try_get::<Option<MessageId>, _>(2)?.is_some() {
                 offer.waiting.push(Waiting::from_row(row)?);
+            }
+            if row.try_get::<Option<EventId>, _>("id")?.is_some() {
+                offer.events.push(Event::from_row(row)?);
             }
         }
         Ok(offers)
@@ -135,26 +162,38 @@ impl Store {
     }
 
     pub async fn events_to_send(&self, ids: &[(ServiceId, EventId)]) -> Result<Vec<Event>> {
-        Ok(query_as(
-            "select e.*, id_time(e.id) as created_at from unnest($1, $2) wanted (service_id, id),
-             lateral (select * from events where service_id = wanted.service_id and id = wanted.id limit 1) e",
+        let events = column(ids, |(_, event)| *event);
+        let mut db = self.seat(|seats| &seats.load).await?;
+        // The range keeps the query from opening every partition.
+        let loaded = query_as(
+            "select e.*, id_time(e.id) as created_at from (select unnest($1), unnest($2)) wanted (service_id, id),
+             lateral (select * from events where service_id = wanted.service_id and id = wanted.id
+                                             and id between $3 and $4 limit 1) e",
         )
         .bind(column(ids, |(service, _)| *service))
-        .bind(column(ids, |(_, event)| *event))
-        .fetch_all(&self.pipeline()?)
-        .await?)
+        .bind(&events)
+        .bind(events.iter().min())
+        .bind(events.iter().max())
+        .fetch_all(&mut *db)
+        .await?;
+        db.keep();
+        Ok(loaded)
     }
 
     /// Safe to repeat after a failure.
     pub async fn record(&self, outcomes: &[Outcome], health: &[HealthUpdate]) -> Result<()> {
+        let mut db = self.seat(|seats| &seats.record).await?;
         if health.is_empty() && outcomes.iter().all(|outcome| !matches!(outcome.fate, Fate::Dead(_))) {
-            return record_outcomes(&mut *self.pipeline()?.acquire().await?, outcomes).await;
+            record_outcomes(&mut db, outcomes).await?;
+        } else {
+            let mut tx = db.begin().await?;
+            record_outcomes(&mut tx, outcomes).await?;
+            record_turns(&mut tx, health).await?;
+            record_health(&mut tx, health).await?;
+            tx.commit().await?;
         }
-        let mut tx = self.pipeline()?.begin().await?;
-        record_outcomes(&mut tx, outcomes).await?;
-        record_turns(&mut tx, health).await?;
-        record_health(&mut tx, health).await?;
-        Ok(tx.commit().await?)
+        db.keep();
+        Ok(())
     }
 }
 

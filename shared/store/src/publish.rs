@@ -43,39 +43,40 @@ pub enum Commit {
     Stale,
 }
 
+/// `n` is an event's place in the batch. Arrays are unnested in select lists, where they stream;
+/// in a `from`, each would first be copied.
 const PUBLISH: &str = "
     with stale as materialized (select stale_users($1, $2) as user_id),
-    heads as materialized (
+    doubtful as materialized (
         select *, user_id in (select user_id from stale) as stale
-        from unnest($3, $5, $7, $8) with ordinality head (id, user_id, key, fingerprint, n)),
+        from (select generate_subscripts($3, 1) as n, unnest($5) as user_id, unnest($7) as key) head
+        where key is not null or user_id in (select user_id from stale)),
     claimed as (
         insert into idempotency_keys (key, fingerprint, event_id)
-        select key, fingerprint, id from heads where key is not null and not stale order by key, n
+        select key, $8[n], $3[n] from doubtful where not stale order by key, n
         on conflict do nothing returning event_id),
-    skipped as materialized (
-        select n, stale from heads where stale or (key is not null and id not in (select event_id from claimed))),
+    skipped as materialized (select n, stale from doubtful where $3[n] not in (select event_id from claimed)),
     batch as materialized (select nextval('event_positions') as position),
     new_events as (
-        insert into events (id, service_id, user_id, event_type_id, size, event_type, traceparent,
-                            idempotency_key, title, body, url, tags, payload, position)
-        select id, service_id, user_id, event_type_id, size, event_type, traceparent,
-               idempotency_key, title, body, url, tags::jsonb, payload, (select position from batch) + n
-        from unnest($3, $4, $5, $6, $9, $10, $11, $12, $13, $14, $15, $16, $17) with ordinality
-             e (id, service_id, user_id, event_type_id, size, event_type, traceparent,
-                idempotency_key, title, body, url, tags, payload, n)
+        insert into events (id, service_id, user_id, event_type_id, size, position,
+                            event_type, traceparent, idempotency_key, title, body, url, tags, payload)
+        select $3[n], $4[n], $5[n], $6[n], $9[n], (select position from batch) + n,
+               event_type, traceparent, idempotency_key, title, body, url, tags::jsonb, payload
+        from (select generate_subscripts($3, 1), unnest($10), unnest($11), unnest($12), unnest($13), unnest($14),
+                     unnest($15), unnest($16), unnest($17))
+             e (n, event_type, traceparent, idempotency_key, title, body, url, tags, payload)
         where n not in (select n from skipped)
         returning tally_of(id, service_id, user_id, null, event_type_id, events => 1) as tally),
     routed as materialized (
-        select id, $4[n] as service_id, $5[n] as user_id, channel_id, $6[n] as event_type_id, failure, n
-        from unnest($18, $19, $20, $21) m (id, channel_id, failure, n)
+        select * from (select unnest($18), unnest($19), unnest($20), unnest($21)) m (id, channel_id, failure, n)
         where n not in (select n from skipped)),
     new_messages as (
         insert into messages (id, service_id, user_id, channel_id, event_type_id, ended, reason)
-        select id, service_id, user_id, channel_id, event_type_id, case when failure is not null then 'dead' end, failure from routed
+        select id, $4[n], $5[n], channel_id, $6[n], case when failure is not null then 'dead' end, failure from routed
         returning tally_of(id, service_id, user_id, channel_id, event_type_id, messages => 1) as tally),
     queued as (
         insert into outbox (message_id, service_id, user_id, channel_id, event_type_id, position, size)
-        select id, service_id, user_id, channel_id, event_type_id, (select position from batch) + n, $9[n]
+        select id, $4[n], $5[n], channel_id, $6[n], (select position from batch) + n, $9[n]
         from routed where failure is null),
     counted as (
         insert into tally_log select array(select tally from new_events union all select tally from new_messages))
@@ -87,10 +88,11 @@ impl Store {
         let mut versions: Vec<(UserId, i64)> = column(batch, |routed| (routed.event.user_id, routed.version));
         versions.sort_unstable();
         versions.dedup();
-        let messages: Vec<(i64, &NewMessage)> =
+        let messages: Vec<(i32, &NewMessage)> =
             (1..).zip(batch).flat_map(|(n, routed)| routed.messages.iter().map(move |message| (n, message))).collect();
 
-        let (due, stale, repeated): (Timestamp, Vec<i64>, Vec<i64>) = query_as(PUBLISH)
+        let mut db = self.seat(|seats| &seats.publish).await?;
+        let (due, stale, repeated): (Timestamp, Vec<i32>, Vec<i32>) = query_as(PUBLISH)
             .bind(column(&versions, |(user, _)| *user))
             .bind(column(&versions, |(_, version)| *version))
             .bind(column(batch, |routed| routed.event.id))
@@ -112,8 +114,9 @@ impl Store {
             .bind(column(&messages, |(_, message)| message.channel))
             .bind(column(&messages, |(_, message)| message.failure.as_deref()))
             .bind(column(&messages, |(n, _)| *n))
-            .fetch_one(&self.pipeline()?)
+            .fetch_one(&mut *db)
             .await?;
+        db.keep();
 
         let mut commits = vec![Commit::Stored(due); batch.len()];
         for n in stale.iter().chain(&repeated) {
