@@ -129,10 +129,14 @@ async fn publish_batch(
 }
 
 fn batch_drafts(app: &App, body: Vec<u8>, span: &Span) -> Result<Vec<Result<Draft, Problem>>, Problem> {
-    let BatchInput { events } = input::parse(&body)?;
+    let over_limit = || {
+        let cause = format!("has more events than the limit of {}", app.settings.max_batch);
+        Problem::new(ProblemKind::TooLarge, cause).within("events")
+    };
+    let BatchInput { events } = input::parse(&body)
+        .map_err(|problem| if problem.kind == ProblemKind::TooLarge { over_limit() } else { problem })?;
     if events.len() > app.settings.max_batch {
-        let cause = format!("has {} events, and the limit is {}", events.len(), app.settings.max_batch);
-        return Err(Problem::new(ProblemKind::TooLarge, cause).within("events"));
+        return Err(over_limit());
     }
     Ok(events
         .into_iter()
