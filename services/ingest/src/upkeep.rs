@@ -1,7 +1,7 @@
 //! Housekeeping. Every replica does all of it; each pass is safe to run twice at once.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use setline_runtime::metrics::METRICS;
 use setline_runtime::task::{Pass, every};
@@ -18,7 +18,7 @@ pub async fn run(app: Arc<App>) {
         every("partitions", retention_pace, || store.watched(done(store.extend_history(retention)))),
         every("cancellations", 2 * SECOND, || store.watched(store.cancel_for_deleted_channels())),
         every("erasure", 5 * SECOND, || store.watched(store.continue_erasure(None))),
-        every("roll-ups", 5 * SECOND, || store.watched(roll_up(store))),
+        every("roll-ups", 5 * SECOND, || roll_up(store)),
         every("tables", SECOND, || store.watched(done(store.tend_tables()))),
         every("idempotency keys", 60 * SECOND, || store.watched(store.forget_idempotency_keys())),
         every("expired keys", 600 * SECOND, || store.watched(done(store.forget_expired_keys()))),
@@ -35,8 +35,13 @@ async fn done(work: impl Future<Output = Result<()>>) -> Result<Pass> {
 }
 
 async fn roll_up(store: &Store) -> Result<Pass> {
-    let pass = store.fold_tallies().await?;
-    METRICS.backlog.set(store.backlog().await?);
+    let started = Instant::now();
+    let pass = store.watched(store.fold_tallies()).await?;
+    METRICS.backlog.set(store.watched(store.backlog()).await?);
+    if pass == Pass::Done {
+        // A fold writes a row for each busy user and channel, so with many of them it pays to fold less often.
+        tokio::time::sleep((started.elapsed() * 20).min(10 * SECOND)).await;
+    }
     Ok(pass)
 }
 
