@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    net::IpAddr,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -23,9 +22,9 @@ pub struct Certificates {
 }
 
 impl Certificates {
-    /// Finds those for `address` in `dir`, making them on first use.
-    pub fn open(dir: &Path, address: IpAddr) -> Result<Self> {
-        let dir = std::path::absolute(dir)?.join(address.to_string());
+    /// Finds those for `names` in `dir`, making them on first use.
+    pub fn open(dir: &Path, names: Vec<String>) -> Result<Self> {
+        let dir = std::path::absolute(dir)?.join(names.join("+"));
         let files = Self { ca_file: dir.join("ca.pem"), identity_file: dir.join("receiver.pem") };
         if !files.ca_file.exists() {
             fs::DirBuilder::new()
@@ -33,13 +32,13 @@ impl Certificates {
                 .mode(0o700)
                 .create(&dir)
                 .with_context(|| format!("cannot make {dir:?}"))?;
-            files.issue(address).with_context(|| format!("cannot write certificates in {dir:?}"))?;
+            files.issue(names).with_context(|| format!("cannot write certificates in {dir:?}"))?;
         }
         Ok(files)
     }
 
     /// The authority's key is thrown away, so trusting it vouches for this one certificate.
-    fn issue(&self, address: IpAddr) -> Result<()> {
+    fn issue(&self, names: Vec<String>) -> Result<()> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.key_usages.push(KeyUsagePurpose::KeyCertSign);
@@ -49,7 +48,7 @@ impl Certificates {
 
         let key = KeyPair::generate()?;
         let issuer = Issuer::new(authority, authority_key);
-        let certificate = CertificateParams::new([address.to_string()])?.signed_by(&key, &issuer)?;
+        let certificate = CertificateParams::new(names)?.signed_by(&key, &issuer)?;
         fs::write(&self.identity_file, certificate.pem() + &key.serialize_pem())?;
         Ok(fs::write(&self.ca_file, ca.pem())?)
     }

@@ -32,7 +32,7 @@ use crate::{
     api::Api,
     certificates::Certificates,
     options::Options,
-    receiver::Receiver,
+    receiver::{Receiver, SLACK_HOST},
     report::Report,
     session::Session,
     stack::Stack,
@@ -48,7 +48,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let workloads = workload::select(&options)?;
-    let certificates = Certificates::open(&options.tls_dir()?, options.receiver)?;
+    let needs_own_setline = options.setline.is_none() && !options.svix_only && !options.print_ca;
+    // No one else's Setline is asked to trust a certificate for Slack's name.
+    let names = [options.receiver.to_string()].into_iter().chain(needs_own_setline.then(|| SLACK_HOST.into()));
+    let certificates = Certificates::open(&options.tls_dir()?, names.collect())?;
     if options.print_ca {
         println!("{}", certificates.ca_file.display());
         return Ok(ExitCode::SUCCESS);
@@ -65,8 +68,8 @@ async fn main() -> Result<ExitCode> {
         // Caught, so that channels are deleted and the results so far are shown.
         interrupted: stop_on_signal()?,
     };
-    let needs_own_setline = options.setline.is_none() && !options.svix_only;
-    let stack = if needs_own_setline { Some(Stack::start(&certificates.ca_file).await?) } else { None };
+    let stack =
+        if needs_own_setline { Some(Stack::start(&certificates.ca_file, &session.receiver).await?) } else { None };
     session.watched.extend(stack.iter().flat_map(Stack::groups));
     let report = measure(session, stack.as_ref(), &workloads).await?;
     report.write(&options)?;
@@ -88,6 +91,7 @@ async fn measure(mut session: Session<'_>, stack: Option<&Stack>, workloads: &[W
             api: Api::new(url, key)?,
             amqp_url: options.amqp_url.clone(),
             database_url: options.database_url.clone(),
+            own: false,
         }),
         _ => None,
     };

@@ -57,7 +57,7 @@ pub struct Options {
     /// Events that wait in the backlog workload
     #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..=20_000_000), help_heading = "Load")]
     pub events: u32,
-    /// Channels for broadcast, create and idle; messages for replay
+    /// Channels for broadcast, slack, email, create and idle; messages for replay and history
     #[arg(long, value_parser = value_parser!(u32).range(1..=1_000_000), help_heading = "Load")]
     pub size: Option<u32>,
     /// Seconds without an arrival after which the rest count as missing

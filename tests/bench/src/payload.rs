@@ -14,6 +14,9 @@ pub const FILTER: &str =
 /// A typical template. It keeps the filler, so that bodies stay the same size.
 pub const TEMPLATE: &str = r#"{"id": {{ id }}, "mark": {{ data.mark }}, "order": {{ data.order }}, "buyer": {{ data.customer.name }}, "note": {{ data.note }}}"#;
 
+/// The text of a Slack message or a mail.
+pub const TEXT_TEMPLATE: &str = "{{ data.mark }}\n{{ data.customer.name }} paid. {{ data.note }}";
+
 /// A typical schema. Every payload fits it.
 pub fn schema() -> Value {
     json!({

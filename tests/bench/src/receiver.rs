@@ -1,4 +1,4 @@
-//! The webhook receiver. A channel's URL ends in its number, and a body's mark names its event.
+//! The receiver. A channel's URL or address holds its number, and a body's mark names its event.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -15,39 +15,59 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpSocket},
+    io::{self, AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
+    net::{TcpListener, TcpSocket, TcpStream},
 };
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
     payload::Mark,
     tally::{Audience, Tally},
-    workload::Manner,
+    workload::{Manner, Sink},
 };
 
 type Tallies = Arc<Mutex<Vec<Arc<Tally>>>>;
 
+pub const SLACK_HOST: &str = "hooks.slack.com";
+
 pub struct Receiver {
-    pub http_origin: String,
-    pub https_origin: String,
-    address: IpAddr,
+    plain: SocketAddr,
+    pub secure: SocketAddr,
+    pub mail: SocketAddr,
     tallies: Tallies,
+}
+
+#[derive(Clone)]
+pub enum Protocol {
+    Http,
+    Https(TlsAcceptor),
+    Smtp,
 }
 
 impl Receiver {
     pub fn start(address: IpAddr, tls: TlsAcceptor) -> Result<Self> {
         let tallies = Tallies::default();
-        let (plain, secure) = (Port::reserve(address, &tallies)?, Port::reserve(address, &tallies)?);
-        let (http_origin, https_origin) = (plain.origin("http"), secure.origin("https"));
-        plain.open(None)?;
-        secure.open(Some(tls))?;
-        Ok(Self { http_origin, https_origin, address, tallies })
+        let open = |protocol| Port::reserve(address, &tallies)?.open(protocol);
+        Ok(Self {
+            plain: open(Protocol::Http)?,
+            secure: open(Protocol::Https(tls))?,
+            mail: open(Protocol::Smtp)?,
+            tallies,
+        })
+    }
+
+    pub fn destination(&self, sink: Sink, channel: u32) -> String {
+        match sink {
+            Sink::Http => format!("http://{}/{channel}", self.plain),
+            Sink::Https => format!("https://{}/{channel}", self.secure),
+            Sink::Slack => format!("https://{SLACK_HOST}/{channel}"),
+            Sink::Mail => format!("{channel}@example.test"),
+        }
     }
 
     /// A further port, which refuses connections until it is opened.
     pub fn closed_port(&self) -> Result<Port> {
-        Port::reserve(self.address, &self.tallies)
+        Port::reserve(self.plain.ip(), &self.tallies)
     }
 
     /// Starts a tally, which counts arrivals until it is dropped.
@@ -80,7 +100,7 @@ impl Drop for OpenTally {
 
 pub struct Port {
     socket: TcpSocket,
-    address: SocketAddr,
+    pub address: SocketAddr,
     tallies: Tallies,
 }
 
@@ -92,17 +112,13 @@ impl Port {
         Ok(Self { address: socket.local_addr()?, socket, tallies: tallies.clone() })
     }
 
-    pub fn origin(&self, scheme: &str) -> String {
-        format!("{scheme}://{}", self.address)
-    }
-
-    pub fn open(self, tls: Option<TlsAcceptor>) -> Result<()> {
-        tokio::spawn(accept(self.socket.listen(8192)?, tls, self.tallies));
-        Ok(())
+    pub fn open(self, protocol: Protocol) -> Result<SocketAddr> {
+        tokio::spawn(accept(self.socket.listen(8192)?, protocol, self.tallies));
+        Ok(self.address)
     }
 }
 
-async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, tallies: Tallies) {
+async fn accept(listener: TcpListener, protocol: Protocol, tallies: Tallies) {
     loop {
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
@@ -112,15 +128,16 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, tallies: Tallie
                 continue;
             }
         };
-        let (tls, tallies) = (tls.clone(), tallies.clone());
+        let (protocol, tallies) = (protocol.clone(), tallies.clone());
         tokio::spawn(async move {
-            match tls {
-                None => serve(stream, &tallies).await,
-                Some(tls) => {
+            match protocol {
+                Protocol::Http => serve(stream, &tallies).await,
+                Protocol::Https(tls) => {
                     if let Ok(stream) = tls.accept(stream).await {
                         serve(stream, &tallies).await;
                     }
                 }
+                Protocol::Smtp => drop(take_mail(stream, &tallies).await),
             }
         });
     }
@@ -134,7 +151,32 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, tallies: &Tallies) {
 
 async fn receive(request: Request<Incoming>, tallies: &Tallies) -> hyper::Result<Response<Empty<Bytes>>> {
     let channel: Option<u32> = request.uri().path().trim_start_matches('/').parse().ok();
-    let mark = Mark::find(&request.into_body().collect().await?.to_bytes());
+    note_arrival(channel, &request.into_body().collect().await?.to_bytes(), tallies).await;
+    Ok(Response::default())
+}
+
+/// As much of SMTP as a sender needs.
+async fn take_mail(stream: TcpStream, tallies: &Tallies) -> io::Result<()> {
+    let (mut stream, mut reply, mut channel) = (BufReader::new(stream), "220 ready\r\n", None);
+    loop {
+        stream.write_all(reply.as_bytes()).await?;
+        let (is_mail, mut said) = (reply.starts_with("354"), String::new());
+        while !said.ends_with(if is_mail { "\r\n.\r\n" } else { "\r\n" }) {
+            if stream.read_line(&mut said).await? == 0 {
+                return Ok(());
+            }
+        }
+        if is_mail {
+            note_arrival(channel, said.as_bytes(), tallies).await;
+        } else if let Some(address) = said.strip_prefix("RCPT TO:<") {
+            channel = address.split('@').next().and_then(|number| number.parse().ok());
+        }
+        reply = if said == "DATA\r\n" { "354 go on\r\n" } else { "250 ok\r\n" };
+    }
+}
+
+async fn note_arrival(channel: Option<u32>, body: &[u8], tallies: &Tallies) {
+    let mark = Mark::find(body);
     let tally = mark.and_then(|mark| tallies.lock().iter().find(|tally| tally.id == mark.tally).cloned());
     if let (Some(channel), Some(mark), Some(tally)) = (channel, mark, tally) {
         if tally.audience.hangs(mark.event) {
@@ -146,5 +188,4 @@ async fn receive(request: Request<Incoming>, tallies: &Tallies) -> hyper::Result
             tokio::time::sleep(delay).await;
         }
     }
-    Ok(Response::default())
 }

@@ -34,9 +34,13 @@ impl<'a> Site<'a> {
     /// Returns how long it took.
     pub async fn create_channels(&self, receiver: &Receiver) -> Result<Duration> {
         let Self { target, workload, name } = self;
-        let origin = if workload.https { &receiver.https_origin } else { &receiver.http_origin };
         let calls = (0..workload.users * workload.channels_each).map(|channel| {
-            target.create_channel(name, channel / workload.channels_each, format!("{origin}/{channel}"), workload.rule)
+            target.create_channel(
+                name,
+                channel / workload.channels_each,
+                receiver.destination(workload.sink, channel),
+                workload,
+            )
         });
         let began = Instant::now();
         target.api().call_all(calls).await?;

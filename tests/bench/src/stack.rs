@@ -18,6 +18,7 @@ use crate::{
     api::{Api, Call},
     meter::Group,
     options::beside_this_program,
+    receiver::{Receiver, SLACK_HOST},
     target::Setline,
 };
 
@@ -34,7 +35,7 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub async fn start(ca_file: &Path) -> Result<Self> {
+    pub async fn start(ca_file: &Path, receiver: &Receiver) -> Result<Self> {
         let program = beside_this_program("setline")?;
         ensure!(program.exists(), "{program:?} is missing; build it, or name a running Setline with --setline");
         eprintln!("Starting PostgreSQL, RabbitMQ and Setline");
@@ -45,13 +46,17 @@ impl Stack {
         )?;
 
         let owner_key = Alphanumeric.sample_string(&mut rand::rng(), 48);
-        let settings: [(&str, OsString); 6] = [
+        let settings: [(&str, OsString); 10] = [
             ("SETLINE_DATABASE_URL", postgres.url().into()),
             ("SETLINE_AMQP_URL", rabbitmq.url().into()),
             ("SETLINE_MASTER_KEY", STANDARD.encode(rand::random::<[u8; 32]>()).into()),
             ("SETLINE_OWNER_KEY", owner_key.clone().into()),
             ("SETLINE_EGRESS_ALLOW", "127.0.0.0/8".into()),
             ("SETLINE_EGRESS_CA_FILE", ca_file.into()),
+            ("SETLINE_EGRESS_RESOLVE", format!("{SLACK_HOST}={}", receiver.secure).into()),
+            ("SETLINE_SMTP_URL", format!("smtp://{}", receiver.mail).into()),
+            ("SETLINE_SMTP_FROM", "bench@example.test".into()),
+            ("SETLINE_LOG", "warn".into()),
         ];
         let setline = |subcommand: &str| {
             let mut command = Command::new(&program);
@@ -71,6 +76,7 @@ impl Stack {
             api: self.ingest.api(&self.owner_key)?,
             amqp_url: Some(self.rabbitmq.url()),
             database_url: Some(self.postgres.url()),
+            own: true,
         })
     }
 

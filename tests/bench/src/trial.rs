@@ -16,7 +16,7 @@ use crate::{
     lane::Lane,
     load::Load,
     meter::{self, Group, Meter, Usage},
-    receiver::{OpenTally, Receiver},
+    receiver::{OpenTally, Protocol, Receiver},
     site::Site,
     tally::{Audience, Counts, Tally, Timing},
     target::Setline,
@@ -173,7 +173,7 @@ impl Trial<'_> {
         let (user, port) = (workload.users, self.receiver.closed_port()?);
         let mut connection = target.api().connection();
         connection.call(target.create_user(name, user)).await?;
-        let url = format!("{}/{user}", port.origin("http"));
+        let url = format!("http://{}/{user}", port.address);
         connection.call(Setline::create_persistent_channel(name, user, url)).await?;
 
         let meter = self.meter()?;
@@ -185,7 +185,7 @@ impl Trial<'_> {
         let healthy = self.flow(healthy_load).await?;
 
         waiting.expect_again();
-        port.open(None)?;
+        port.open(Protocol::Http)?;
         waiting.drained(self.patience.max(RETURN_PATIENCE)).await;
         let mut run = conclude(&waiting, meter).await?;
         run.figures.insert("events/s accepted into the backlog", run.counts.accepted as f64 / fill_seconds);

@@ -43,6 +43,15 @@ pub enum Rule {
     Schema,
 }
 
+/// What the channels send to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sink {
+    Http,
+    Https,
+    Slack,
+    Mail,
+}
+
 /// What the receivers do with a request.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
@@ -66,7 +75,7 @@ pub struct Workload {
     pub rate: Option<u32>,
     pub seconds: u32,
     pub manner: Manner,
-    pub https: bool,
+    pub sink: Sink,
     pub rule: Option<Rule>,
     /// The workload that this one varies, to compare it with.
     pub control: Option<&'static str>,
@@ -86,13 +95,14 @@ pub const SPREAD: Workload = Workload {
     rate: None,
     seconds: 10,
     manner: Manner::Prompt,
-    https: false,
+    sink: Sink::Http,
     rule: None,
     control: None,
     report_cold: false,
 };
 pub const BATCH: Workload = Workload { way: Way::Batch, connections: 8, ..SPREAD };
 const VARIED: Workload = Workload { control: Some("spread"), ..SPREAD };
+const BROADCAST: Workload = Workload { plan: Plan::Broadcast, users: 1, channels_each: 1000, connections: 1, ..SPREAD };
 // Long enough for hanging requests to fill a pool of workers, and then to time out.
 const CALM: Workload = Workload { rate: Some(300), seconds: 30, ..SPREAD };
 
@@ -111,7 +121,7 @@ const USUAL: &[Workload] = &[
 
 #[rustfmt::skip]
 const FURTHER: &[Workload] = &[
-    Workload { name: "https", about: "spread, to a receiver on TLS (see --print-ca)", https: true, ..VARIED },
+    Workload { name: "https", about: "spread, to a receiver on TLS (see --print-ca)", sink: Sink::Https, ..VARIED },
     Workload { name: "filter", about: "spread, with a filter on each channel", rule: Some(Rule::Filter), ..VARIED },
     Workload { name: "template", about: "spread, with a template on each channel", rule: Some(Rule::Template), ..VARIED },
     Workload { name: "schema", about: "spread, with a schema on the event type", rule: Some(Rule::Schema), ..VARIED },
@@ -121,7 +131,9 @@ const FURTHER: &[Workload] = &[
     Workload { name: "noisy-wide", about: "calm-wide, but 1,000 receivers hang; times the rest", users: 2000, manner: Manner::HangEvery(2), control: Some("calm-wide"), ..CALM },
     Workload { name: "overload", about: "20,000 events a second, or --rate, followed over time", plan: Plan::Overload, rate: Some(20_000), seconds: 300, connections: 2048, ..SPREAD },
     Workload { name: "backlog", about: "calm, while --events wait for a dead receiver; then their drain", plan: Plan::Backlog, control: Some("calm"), ..CALM },
-    Workload { name: "broadcast", about: "one event to 1,000 channels", plan: Plan::Broadcast, users: 1, channels_each: 1000, connections: 1, ..SPREAD },
+    Workload { name: "broadcast", about: "one event to 1,000 channels", ..BROADCAST },
+    Workload { name: "slack", about: "broadcast, to a stand-in for Slack", sink: Sink::Slack, ..BROADCAST },
+    Workload { name: "email", about: "broadcast, through a stand-in mail relay", sink: Sink::Mail, ..BROADCAST },
     Workload { name: "idle", about: "CPU at rest with 10,000 channels that have been used", plan: Plan::Idle, users: 10_000, seconds: 30, ..SPREAD },
     Workload { name: "create", about: "creating 1,000 channels", plan: Plan::Create, users: 1000, ..SPREAD },
     Workload { name: "replay", about: "replaying 10,000 messages of one channel", plan: Plan::Replay { messages: 10_000 }, users: 1, ..BATCH },
@@ -132,6 +144,11 @@ impl Workload {
     /// Whether it is spread by another way in, which is compared with a peer's plain spread.
     pub fn stands_for_spread(&self) -> bool {
         self.plan == Plan::Flow && self.way != Way::Single
+    }
+
+    /// Whether its channels would reach the outside world from any Setline but the driver's own.
+    pub fn needs_stand_in(&self) -> bool {
+        matches!(self.sink, Sink::Slack | Sink::Mail)
     }
 
     /// Whether it measures the most that a target can carry.

@@ -28,7 +28,7 @@ pub trait Target {
 
     fn create_user(&self, site: &str, user: u32) -> Call;
 
-    fn create_channel(&self, site: &str, user: u32, url: String, rule: Option<Rule>) -> Call;
+    fn create_channel(&self, site: &str, user: u32, destination: String, workload: &Workload) -> Call;
 
     /// Where one `{"eventType", "payload"}` is posted.
     fn publish_path(&self, site: &str, user: u32) -> String;

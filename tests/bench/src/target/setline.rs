@@ -6,13 +6,15 @@ use super::Target;
 use crate::{
     api::{Api, Call},
     payload::{self, EVENT_TYPE},
-    workload::{Rule, Way, Workload},
+    workload::{Rule, Sink, Way, Workload},
 };
 
 pub struct Setline {
     pub api: Api,
     pub amqp_url: Option<String>,
     pub database_url: Option<String>,
+    /// The driver started it, and pointed its Slack and mail at the receiver.
+    pub own: bool,
 }
 
 impl Setline {
@@ -53,6 +55,9 @@ impl Target for Setline {
     }
 
     fn objection(&self, workload: &Workload) -> Option<&'static str> {
+        if workload.needs_stand_in() && !self.own {
+            return Some("it runs only on the driver's own Setline");
+        }
         (workload.way == Way::Amqp && self.amqp_url.is_none()).then_some("it needs --amqp-url")
     }
 
@@ -75,9 +80,14 @@ impl Target for Setline {
         Call::put(user_path(site, user), json!({}))
     }
 
-    fn create_channel(&self, site: &str, user: u32, url: String, rule: Option<Rule>) -> Call {
-        let mut channel = json!({"url": url, "eventTypes": [EVENT_TYPE]});
-        match rule {
+    fn create_channel(&self, site: &str, user: u32, destination: String, workload: &Workload) -> Call {
+        let mut channel = match workload.sink {
+            Sink::Http | Sink::Https => json!({"url": destination}),
+            Sink::Slack => json!({"type": "slack", "url": destination, "template": payload::TEXT_TEMPLATE}),
+            Sink::Mail => json!({"type": "email", "address": destination, "template": payload::TEXT_TEMPLATE}),
+        };
+        channel["eventTypes"] = json!([EVENT_TYPE]);
+        match workload.rule {
             Some(Rule::Filter) => channel["filter"] = payload::FILTER.into(),
             Some(Rule::Template) => channel["template"] = payload::TEMPLATE.into(),
             Some(Rule::Schema) | None => {}

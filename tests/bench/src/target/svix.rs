@@ -28,7 +28,8 @@ impl Target for Svix {
 
     fn objection(&self, workload: &Workload) -> Option<&'static str> {
         let own_plan = matches!(workload.plan, Plan::Backlog | Plan::History { .. });
-        let particular = workload.way != Way::Single || workload.rule.is_some() || own_plan;
+        let particular =
+            workload.way != Way::Single || workload.rule.is_some() || workload.needs_stand_in() || own_plan;
         particular.then_some("it is written for Setline's API")
     }
 
@@ -45,7 +46,7 @@ impl Target for Svix {
         Call::post("/api/v1/app".into(), json!({"name": uid, "uid": uid}))
     }
 
-    fn create_channel(&self, site: &str, user: u32, url: String, _rule: Option<Rule>) -> Call {
+    fn create_channel(&self, site: &str, user: u32, url: String, _workload: &Workload) -> Call {
         Call::post(format!("{}/endpoint", app_path(site, user)), json!({"url": url, "filterTypes": [EVENT_TYPE]}))
     }
 
