@@ -209,3 +209,13 @@ async fn delivery_goes_on_while_the_collector_hangs_or_refuses() {
     setline.api.publish(21).await;
     setline.api.messages_in("delivered", 21).await;
 }
+
+#[tokio::test]
+async fn a_test_is_traced_like_an_attempt() {
+    let collector = Collector::start(HTTP, None).await;
+    let setline = collector.setline().dispatchers(0).start().await;
+    let (_receiver, channel) = flaky_channel(&setline, 1).await;
+    let outcome = setline.api.act(&format!("{USER}/channels/{}/test", text(&channel["id"]))).await.expect(200);
+    let span = &collector.trace(text(&outcome["traceId"]), 1).await[0];
+    assert_eq!([span.get("setline.channel.id"), span.get("error.type")], [text(&channel["id"]), "500"]);
+}
