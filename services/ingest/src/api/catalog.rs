@@ -99,6 +99,8 @@ async fn create_event_type(
 }
 
 /// List event types
+///
+/// A page ends early once it comes to 8 MiB.
 #[utoipa::path(
     get, path = "/v1/services/{service}/event_types", tag = "event types",
     params(CatalogFilter, Paging), responses((status = 200, body = Page<EventType>))

@@ -53,6 +53,8 @@ async fn create_channel(
 }
 
 /// List a user's channels
+///
+/// A page ends early once it comes to 8 MiB.
 #[utoipa::path(
     get, path = "/", tag = "channels",
     params(ChannelQuery, Paging), responses((status = 200, body = Page<ChannelView>))
@@ -66,6 +68,8 @@ async fn list_channels(
 }
 
 /// List a service's channels
+///
+/// A page ends early once it comes to 8 MiB.
 #[utoipa::path(
     get, path = "/channels", tag = "channels",
     params(ChannelQuery, Paging), responses((status = 200, body = Page<ChannelView>))
