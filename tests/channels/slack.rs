@@ -79,6 +79,13 @@ async fn a_refused_message_dies_at_once_and_a_removed_hook_disables_the_channel(
         .await;
     assert_eq!(api.get(&channel).await.json()["disabledReason"], "Slack answered 404 no_service");
     api.messages_in("pending", 1).await;
+
+    slack.receiver.answer(Answer::status(400).body("user_not_found"));
+    api.act(&format!("{channel}/resume")).await.expect(200);
+    api.publish(3).await;
+    let reason =
+        eventually("a reason", async || api.get(&channel).await.json()["disabledReason"].as_str().map(String::from));
+    assert_eq!(reason.await, "Slack answered 400 user_not_found");
 }
 
 #[tokio::test]

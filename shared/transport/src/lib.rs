@@ -2,10 +2,11 @@
 //! retries, history and limits are the same for all. A new type is one file that implements
 //! [`Transport`], and a line in [`Transports::new`].
 
-mod answer;
 mod email;
+mod endpoint;
 mod outlet;
 mod redact;
+mod relay;
 mod slack;
 pub mod spans;
 mod transport;
@@ -27,7 +28,7 @@ pub struct TransportSettings {
     #[command(flatten)]
     pub egress: EgressSettings,
     #[command(flatten)]
-    pub smtp: email::SmtpSettings,
+    pub smtp: relay::SmtpSettings,
 }
 
 #[derive(Clone)]
@@ -39,7 +40,7 @@ impl Transports {
         Ok(Self(vec![
             Arc::new(webhook::Webhook(egress.clone())),
             Arc::new(slack::Slack(egress)),
-            Arc::new(email::Email::new(&settings.smtp, settings.egress.extra_roots()?)?),
+            Arc::new(email::Email(relay::Relay::new(&settings.smtp, settings.egress.extra_roots()?)?.map(Arc::new))),
         ]))
     }
 

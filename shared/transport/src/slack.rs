@@ -14,12 +14,15 @@ use setline_domain::report::{Report, Verdict};
 use setline_egress::Egress;
 use setline_rules::Escape;
 
-use crate::answer::{self, Endpoint};
+use crate::endpoint::{self, Endpoint};
 use crate::{Confirmation, Destination, Letter, Sender, Traits, Transport};
 
 const HOST: &str = "hooks.slack.com";
 const HEADER_CHARS: usize = 150;
 const SECTION_CHARS: usize = 3_000;
+/// The codes that blame the hook, not the message, even if they come with a 400.
+const DEAD_HOOK: [&str; 7] =
+    ["invalid_token", "no_active_hooks", "no_service", "no_service_id", "no_team", "team_disabled", "user_not_found"];
 
 pub struct Slack(pub Egress);
 
@@ -86,11 +89,11 @@ impl Transport for Slack {
     }
 
     async fn accept(&self, url: &str) -> Result<Destination, Problem> {
-        let target = answer::target(url)?;
+        let target = endpoint::target(url)?;
         if !target.is_https() || target.host() != HOST || target.port() != 443 {
             return Err(Problem::invalid("url", format!("a Slack URL must start with https://{HOST}/")));
         }
-        answer::accept(&self.0, &target).await
+        endpoint::accept(&self.0, &target).await
     }
 
     fn compose(&self, letter: &Letter<'_>, _: Format, templated: Option<String>) -> String {
@@ -98,7 +101,7 @@ impl Transport for Slack {
     }
 
     fn open(&self, channel: &Channel, secrets: &Secrets) -> Result<Box<dyn Sender>, Problem> {
-        let (target, timeout) = (answer::target(&secrets.destination)?, channel.policy().timeout.duration());
+        let (target, timeout) = (endpoint::target(&secrets.destination)?, channel.policy().timeout.duration());
         Ok(Box::new(SlackSender(Endpoint { egress: self.0.clone(), target, timeout, success: Success::Only2xx })))
     }
 }
@@ -127,8 +130,9 @@ impl Sender for SlackSender {
                 hold: report.hold.or(Some(Duration::from_secs(5))),
                 ..report
             },
-            Some(400) if code != Some("invalid_token") => refused(Verdict::Hopeless),
-            Some(400 | 401 | 403 | 404 | 410) => refused(Verdict::Gone),
+            Some(400 | 413 | 422) if !code.is_some_and(|code| DEAD_HOOK.contains(&code)) => refused(Verdict::Hopeless),
+            Some(408) => report,
+            Some(300..=499) => refused(Verdict::Gone),
             _ => report,
         }
     }

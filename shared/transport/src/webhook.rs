@@ -20,7 +20,7 @@ use setline_egress::Egress;
 use setline_rules::Escape;
 use setline_signing::Signer;
 
-use crate::answer::{self, Endpoint};
+use crate::endpoint::{self, Endpoint};
 use crate::{Confirmation, Destination, Letter, Sender, Traits, Transport};
 
 const CONFIRMATION_EVENT: &str = "setline.channel.confirm";
@@ -93,7 +93,7 @@ impl Transport for Webhook {
     }
 
     async fn accept(&self, url: &str) -> Result<Destination, Problem> {
-        answer::accept(&self.0, &answer::target(url)?).await
+        endpoint::accept(&self.0, &endpoint::target(url)?).await
     }
 
     /// Not checked when sending, where a header that a later brand or prefix made ours is overwritten.
@@ -122,7 +122,7 @@ impl Transport for Webhook {
         Ok(Box::new(WebhookSender {
             endpoint: Endpoint {
                 egress: self.0.clone(),
-                target: answer::target(&secrets.destination)?,
+                target: endpoint::target(&secrets.destination)?,
                 timeout: policy.timeout.duration(),
                 success: policy.success,
             },

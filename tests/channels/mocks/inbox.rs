@@ -36,11 +36,11 @@ impl Inbox {
 
     /// Waits for exactly `count` mails in all, and returns the newest.
     pub async fn mail(&self, count: usize) -> Mail {
-        let list = eventually(&format!("{count} mails"), async || {
-            Some(self.get("messages").await).filter(|list| list["total"].as_u64() >= Some(count as u64))
-        })
-        .await;
-        assert_eq!(list["total"], count);
+        // Mailpit's `total` is counted after its list is read, and may be ahead of it.
+        let listed = |list: &Value| list["messages"].as_array().map_or(0, Vec::len);
+        let enough = async || Some(self.get("messages").await).filter(|list| listed(list) >= count);
+        let list = eventually(&format!("{count} mails"), enough).await;
+        assert_eq!(listed(&list), count);
         let path = format!("message/{}", text(&list["messages"][0]["ID"]));
         Mail { parsed: self.get(&path).await, headers: self.get(&format!("{path}/headers")).await }
     }
