@@ -134,3 +134,25 @@ async fn a_catch_up_follows_an_event_type_that_was_renamed_meanwhile() {
     hook.act("resume", json!({"catchUp": true})).await;
     assert_eq!(hook.numbers(1).await, [1]);
 }
+
+#[tokio::test]
+async fn a_job_that_ends_does_not_deadlock_with_its_channel_s_deletion() {
+    let setline = Setline::builder().dispatchers(0).start().await;
+    let (api, hook) = (&setline.api, Hook::new(&setline.api, json!({})).await);
+    // A deletion's locks, in its order, with the job's last step between them.
+    let deletion = setline.database.sql(
+        "set statement_timeout = '60s'; select from channels for no key update;
+         do $$ begin
+             while not exists (select from pg_locks where not granted and pg_backend_pid() = any(pg_blocking_pids(pid))) loop
+                 perform pg_sleep(0.02);
+             end loop;
+         end $$;
+         select from replays for update nowait",
+    );
+    let job = async {
+        let holding = "select exists (select from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep')";
+        eventually("the channel's lock", async || (setline.database.sql(holding).await == "t").then_some(())).await;
+        queued_by(api, &replay(api, &hook.path, json!({"from": LONG_AGO})).await).await
+    };
+    assert_eq!(tokio::join!(deletion, job).1, 0);
+}

@@ -1,6 +1,6 @@
 //! A change of configuration. It can be committed only together with its audit entry.
 //!
-//! Rows are locked in one order: service, user, channel.
+//! Rows are locked in one order: service, user, channel, replay.
 
 use setline_domain::KeyId;
 use setline_domain::access::Scope;

@@ -68,6 +68,7 @@ impl Change {
     }
 
     pub async fn cancel_replay(&mut self, id: ReplayId) -> Result<()> {
+        lock_channel_of(&mut self.tx, id).await?;
         end(&mut self.tx, id, ReplayState::Canceled).await
     }
 }
@@ -153,6 +154,9 @@ impl Store {
     /// Does a step and moves the job past it, together. A step that another replica did first does nothing.
     pub async fn step_replay(&self, replay: &Replay, step: &Step) -> Result<Queued> {
         let mut tx = self.pipeline()?.begin().await?;
+        if step.reached.is_none() {
+            lock_channel_of(&mut tx, replay.id).await?;
+        }
         let sql = "select from replays where id = $1 and reached = $2 and state = 'running' for update";
         if query(sql).bind(replay.id).bind(replay.reached).fetch_optional(&mut *tx).await?.is_none() {
             return Ok(Queued::new());
@@ -177,6 +181,13 @@ impl Store {
         tx.commit().await?;
         Ok(queued)
     }
+}
+
+/// Whoever will end a job locks its channel first, as deleting the channel does, or the two would deadlock.
+async fn lock_channel_of(db: &mut PgConnection, id: ReplayId) -> Result<()> {
+    let sql = "select from channels where id = (select channel_id from replays where id = $1) for no key update";
+    query(sql).bind(id).execute(db).await?;
+    Ok(())
 }
 
 /// The new version frees an ordered channel that was waiting for its catch-up.
