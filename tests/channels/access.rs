@@ -115,6 +115,8 @@ async fn a_customer_adds_fewer_channels_than_the_operator_and_large_ones_are_lis
     }
     try_channel(&customer, json!({"url": receiver.url()})).await.problem(409, "100 channels at most");
     customer.patch(&first, json!({"name": "still mine"})).await.expect(200);
+    customer.delete(&first).await.expect(204);
+    new_channel(&customer, json!({"url": receiver.url()})).await;
     new_channel(api, json!({"url": receiver.url()})).await;
 
     setline.database.sql("update channels set template = repeat('x', 100000)").await;

@@ -6,7 +6,7 @@ use setline_domain::access::Scope;
 use setline_domain::channel::{Channel, ChannelState};
 use setline_domain::history::{Page, Window};
 use setline_domain::{ChannelId, ServiceId, UserId};
-use sqlx::{query, query_as, types};
+use sqlx::{query, query_as, query_scalar, types};
 
 use crate::catalog::id_and_name;
 use crate::error::naming;
@@ -89,10 +89,12 @@ impl Change {
         Ok(query_as(channels_where!("c.id = $1 for no key update of c")).bind(id).fetch_optional(&mut *self.tx).await?)
     }
 
-    /// How many live channels a user has, and the number for its next.
-    pub async fn count_channels(&mut self, user: UserId) -> Result<(i64, i32)> {
-        let sql = "select count(*) filter (where deleted_at is null), coalesce(max(number), 0) + 1 from channels where user_id = $1";
-        Ok(query_as(sql).bind(user).fetch_one(&mut *self.tx).await?)
+    /// The number for a user's next channel, unless it has `most` live ones already.
+    pub async fn next_channel_number(&mut self, user: UserId, most: i32) -> Result<Option<i32>> {
+        // They are counted only once there have ever been that many.
+        let sql = "select number from (select coalesce(max(number), 0) + 1 as number from channels where user_id = $1) next
+                   where number <= $2 or (select count(*) from channels where user_id = $1 and deleted_at is null) < $2";
+        Ok(query_scalar(sql).bind(user).bind(most).fetch_optional(&mut *self.tx).await?)
     }
 
     pub async fn save_channel(&mut self, channel: &Channel) -> Result<()> {

@@ -13,9 +13,9 @@ use super::access::Operate;
 use super::channels::ChannelView;
 use super::{App, Permit, Result};
 
-const MAX_CHANNELS_A_USER: i64 = 10_000;
+const MAX_CHANNELS_A_USER: i32 = 10_000;
 /// A user's own key may add no more than this. Each channel's filter costs a server that all users share.
-const MAX_SELF_SERVICE_CHANNELS: i64 = 100;
+const MAX_SELF_SERVICE_CHANNELS: i32 = 100;
 
 impl App {
     pub async fn create_channel(&self, permit: &Permit<Operate>, input: ChannelInput) -> Result<ChannelView> {
@@ -82,14 +82,12 @@ impl App {
                 (channel, secrets)
             }
             None => {
-                let (live, number) = change.count_channels(user.id).await?;
                 let (most, whose) = match by_user {
                     true => (MAX_SELF_SERVICE_CHANNELS, "a key or link for one user can bring it to"),
                     false => (MAX_CHANNELS_A_USER, "a user can have"),
                 };
-                if live >= most {
-                    return Err(Problem::conflict(format!("{whose} {most} channels at most")));
-                }
+                let number = change.next_channel_number(user.id, most).await?;
+                let number = number.ok_or_else(|| Problem::conflict(format!("{whose} {most} channels at most")))?;
                 (
                     Channel {
                         public_url: self.public_url.clone(),
