@@ -12,7 +12,7 @@ use setline_domain::report::{Fate, Report, Verdict};
 use setline_runtime::metrics::METRICS;
 use setline_runtime::trace::{Span, SpanKind};
 use setline_store::outbox::Outcome;
-use setline_transport::Letter;
+use setline_transport::{Letter, spans};
 
 use crate::Dispatcher;
 use crate::lane::Job;
@@ -93,9 +93,10 @@ fn observe(
     }
     if span.is_exported() {
         let wait = (attempt.started_at - job.waiting.due).to_std().unwrap_or_default();
-        name_message(&mut span.wait_before("queued", wait), job, event);
-        name_message(span, job, event);
-        describe_attempt(span, job, report, attempt.number, outcome);
+        let (channel, message) = (&job.route.channel, job.waiting.message_id);
+        spans::name_message(&mut span.wait_before("queued", wait), channel, event, message);
+        spans::name_message(span, channel, event, message);
+        spans::describe_attempt(span, speaks_http(job).then_some(&channel.label), report, attempt.number, outcome);
     }
 
     METRICS.attempts.get_or_create(&[("type", channel_type(job)), ("outcome", outcome)]).inc();
@@ -109,37 +110,5 @@ fn observe(
     match &report.error {
         Some(error) => tracing::info!(%message_id, %channel, attempt, outcome, error, trace_id, "attempt failed"),
         None => tracing::debug!(%message_id, %channel, attempt, outcome, trace_id, "attempt ended"),
-    }
-}
-
-fn name_message(span: &mut Span, job: &Job, event: &Event) {
-    let channel = &job.route.channel;
-    span.set("setline.service.id", || channel.service_id.to_string());
-    span.set("setline.user.id", || channel.user_id.to_string());
-    span.set("setline.user.name", || channel.user_name.clone());
-    span.set("setline.channel.id", || channel.id.to_string());
-    span.set("setline.channel.type", || channel_type(job));
-    span.set("setline.event.id", || event.id.to_string());
-    span.set("setline.event.type", || event.event_type.clone());
-    span.set("setline.message.id", || job.waiting.message_id.to_string());
-}
-
-/// In the words of OpenTelemetry's conventions for HTTP clients, where they apply.
-fn describe_attempt(span: &mut Span, job: &Job, report: &Report, number: i32, outcome: &'static str) {
-    span.set("setline.attempt", || i64::from(number));
-    span.set("setline.outcome", || outcome);
-    let http = speaks_http(job);
-    if http {
-        span.set("http.request.method", || "POST");
-        span.set_server(&job.route.channel.label);
-        if number > 1 {
-            span.set("http.request.resend_count", || i64::from(number - 1));
-        }
-    }
-    if let Some(status) = report.status {
-        span.set(if http { "http.response.status_code" } else { "setline.status_code" }, || i64::from(status));
-    }
-    if report.error.is_some() {
-        span.fail(report.status.map_or_else(|| report.verdict.as_str().into(), |status| status.to_string()));
     }
 }
