@@ -4,7 +4,9 @@ use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
-use axum::response::Response;
+use axum::http::header::CONNECTION;
+use axum::http::{HeaderValue, Request, Response};
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
@@ -73,13 +75,18 @@ async fn serve_within(limits: Limits, listener: TcpListener, routes: Router, sto
 async fn talk(socket: &mut TcpStream, place: &Place, routes: Router, stop: &CancellationToken) {
     let _ = socket.set_nodelay(true);
     let routes = TowerToHyperService::new(routes);
-    let answer = service_fn(|request| {
+    let answer = service_fn(|request: Request<Incoming>| {
         place.note_activity();
+        let has_large_body = request.body().size_hint().upper().is_none_or(|bytes| bytes > 8 << 10);
         let response = routes.call(request);
         async move {
             let Ok(response) = response.await;
             place.note_activity();
-            let (head, body) = response.into_parts();
+            let (mut head, body) = response.into_parts();
+            if has_large_body && head.status.as_u16() >= 400 {
+                // hyper closes after a body that was left unread, but does not tell the client.
+                head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+            }
             place.track(body).await.map(|body| Response::from_parts(head, body))
         }
     });
