@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, ConnectionProperties};
 
-use crate::topology;
+use crate::{mending, topology};
 
 /// With the broker's default, a silent connection goes unnoticed for three minutes.
 const HEARTBEAT_SECONDS: u16 = 5;
@@ -47,13 +47,26 @@ impl Broker {
         Ok(Self { nodes: settings.amqp_url.split(',').map(node).collect::<Result<_>>()? })
     }
 
-    /// Connects to the first node that answers, and makes whatever shared exchange or queue is missing.
     pub(crate) async fn connect(&self, job: &str) -> Result<Session> {
+        self.connect_by(Connection::connect_uri, job).await
+    }
+
+    /// For consuming what producers wrote.
+    pub(crate) async fn connect_mending(&self, job: &str) -> Result<Session> {
+        self.connect_by(mending::connect, job).await
+    }
+
+    /// Connects to the first node that answers, and makes whatever shared exchange or queue is missing.
+    async fn connect_by<Opening: Future<Output = lapin::Result<Connection>>>(
+        &self,
+        open: fn(AMQPUri, ConnectionProperties) -> Opening,
+        job: &str,
+    ) -> Result<Session> {
         let mut outcome = Err(anyhow!("no broker is set"));
         for node in &self.nodes {
             let properties = ConnectionProperties::default().with_connection_name(format!("setline {job}").into());
             outcome = timely(async {
-                let connection = Connection::connect_uri(node.clone(), properties).await?;
+                let connection = open(node.clone(), properties).await?;
                 let channel = connection.create_channel().await?;
                 topology::declare(&channel).await?;
                 Ok(Session { connection, channel })

@@ -75,7 +75,7 @@ pub struct Intake {
 }
 
 async fn subscribe(broker: &Broker, ahead: u16) -> Result<(Session, Consumer)> {
-    let session = broker.connect("intake").await?;
+    let session = broker.connect_mending("intake").await?;
     timely(session.channel.basic_qos(ahead, BasicQosOptions::default())).await?;
     let options = BasicConsumeOptions::default();
     let consumer =

@@ -3,6 +3,7 @@
 mod connection;
 mod dead_letters;
 mod intake;
+mod mending;
 mod publisher;
 mod subscriptions;
 mod ticket;
