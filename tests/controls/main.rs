@@ -1,6 +1,7 @@
 //! The controls that decide when, how fast and how often a channel is sent its messages.
 
 mod back_pressure;
+mod bursts;
 mod disabling;
 mod erasure;
 mod isolation;

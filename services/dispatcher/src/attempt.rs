@@ -11,7 +11,7 @@ use setline_domain::history::Attempt;
 use setline_domain::report::{Fate, Report, Verdict};
 use setline_runtime::metrics::METRICS;
 use setline_runtime::trace::{Span, SpanKind};
-use setline_store::outbox::Outcome;
+use setline_store::outcomes::Outcome;
 use setline_transport::{Letter, spans};
 
 use crate::Dispatcher;

@@ -32,9 +32,13 @@ impl Budget {
         Self { limit, used: 0, doubtful: 0 }
     }
 
+    pub fn free(&self) -> usize {
+        self.limit - self.used
+    }
+
     /// How many more units a lane that holds `held` may take.
     pub fn allowance(&self, held: usize, standing: Standing) -> usize {
-        let free = self.limit - self.used;
+        let free = self.free();
         let free_in_doubt = free.min((self.limit / 2).saturating_sub(self.doubtful));
         let first = if standing == Standing::Failing { free_in_doubt } else { free };
         let more = if standing == Standing::Sound { free } else { free_in_doubt };

@@ -7,7 +7,8 @@ use setline_broker::Subscriptions;
 use setline_domain::id::SHARDS;
 use setline_domain::report::{Fate, Report};
 use setline_domain::{ChannelId, MessageId, Timestamp};
-use setline_store::outbox::{HealthUpdate, Offer, Outcome, Want};
+use setline_store::outbox::{Offer, Want};
+use setline_store::outcomes::{HealthUpdate, Outcome};
 
 use crate::budget::{Budget, Standing};
 use crate::lane::{Job, Lane, Route};
@@ -67,8 +68,9 @@ impl Lanes {
         }
     }
 
+    /// While the budget is spent, the lanes keep their places in line.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        self.agenda.first().map(|(time, _)| *time)
+        self.agenda.first().map(|(time, _)| *time).filter(|_| self.budget.free() > 0)
     }
 
     /// A ticket or the sweep says that a channel has messages due from `since`.
@@ -96,7 +98,7 @@ impl Lanes {
     pub fn next_round(&mut self, now: Timestamp) -> Round {
         let mut round = Round::default();
         let mut due = Vec::new();
-        while due.len() < LANES_A_ROUND && self.next_wake().is_some_and(|time| time <= now) {
+        while due.len() < LANES_A_ROUND.min(self.budget.free()) && self.next_wake().is_some_and(|time| time <= now) {
             due.extend(self.agenda.pop_first().map(|(_, id)| id));
         }
         let fair_share = MESSAGES_A_ROUND / due.len().max(1);

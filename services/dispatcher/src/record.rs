@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::Arc;
 
 use setline_runtime::task::{Backoff, note_failure};
-use setline_store::outbox::{HealthUpdate, Outcome};
+use setline_store::outcomes::{HealthUpdate, Outcome};
 use setline_store::{Store, StoreError};
 
 use crate::Dispatcher;

@@ -11,13 +11,14 @@ use crate::{Change, Result, Store};
 
 pub(crate) const BATCH: u64 = 2_000;
 
-/// Ends the outbox rows that `$chosen` selects with the state `$1` and the reason `$2`.
+/// Ends the outbox rows that `$chosen` selects with the state `$1` and the reason `$2`. A join
+/// that was planned while a table was empty would read all of it, so the ids go by array.
 macro_rules! end_unfinished {
     ($chosen:literal) => {
         concat!(
-            "with chosen as materialized (", $chosen, "),
-             taken as (delete from outbox o using chosen where o.message_id = chosen.message_id returning o.*)
-             update messages m set ended = $1, reason = $2 from taken where m.service_id = taken.service_id and m.id = taken.message_id"
+            "with taken as (delete from outbox where message_id = any(array(", $chosen, ")) returning service_id, message_id)
+             update messages set ended = $1, reason = $2
+             where service_id = any(array(select service_id from taken)) and id = any(array(select message_id from taken))"
         )
     };
 }

@@ -13,6 +13,7 @@ mod labels;
 pub mod leases;
 pub mod notices;
 pub mod outbox;
+pub mod outcomes;
 mod page;
 pub mod publish;
 pub mod replays;
