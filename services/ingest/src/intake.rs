@@ -136,9 +136,6 @@ fn draft(app: &App, event: &Incoming, event_type: &str, span: &Span) -> Result<D
         ));
     }
     if input.idempotency_key.as_ref().is_none_or(|key| key.trim().is_empty()) {
-        if event.message_id().is_some_and(|id| id.contains('\0')) {
-            return Err(Problem::invalid("message_id", "cannot hold a NUL character"));
-        }
         input.idempotency_key = event.message_id().map(String::from);
     }
     Draft::new(input, app.settings.payload_limits(), span)

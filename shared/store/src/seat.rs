@@ -15,7 +15,12 @@ use crate::Result;
 pub(crate) const IDLE_LIFE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default)]
-pub(crate) struct Seat(Arc<Mutex<Option<(PoolConnection<Postgres>, Instant)>>>);
+pub(crate) struct Seat(Arc<Mutex<Option<Kept>>>);
+
+struct Kept {
+    connection: PoolConnection<Postgres>,
+    since: Instant,
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Seats {
@@ -35,9 +40,9 @@ impl Seat {
     pub async fn take(self, pool: &PgPool) -> Result<Seated> {
         let kept = self.0.lock().take();
         let connection = match kept {
-            Some((connection, since)) if since.elapsed() < IDLE_LIFE => connection,
+            Some(Kept { connection, since }) if since.elapsed() < IDLE_LIFE => connection,
             outdated => {
-                drop(outdated.map(|(connection, _)| connection.detach()));
+                drop(outdated.map(|kept| kept.connection.detach()));
                 pool.acquire().await?
             }
         };
@@ -48,7 +53,7 @@ impl Seat {
 impl Seated {
     /// Only for a connection whose statement has succeeded.
     pub fn keep(self) {
-        self.seat.0.lock().get_or_insert((self.connection, Instant::now()));
+        self.seat.0.lock().get_or_insert(Kept { connection: self.connection, since: Instant::now() });
     }
 }
 
