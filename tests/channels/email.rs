@@ -57,7 +57,7 @@ async fn one_click_unsubscribes_and_only_the_recipient_can_undo_it() {
     announce(api, json!({"title": "Welcome back"})).await;
     api.act(&format!("{channel}/confirm")).await.expect(200);
     let request = inbox.mail(2).await;
-    assert_eq!(request.follow("Confirm", Method::POST).await, 200);
+    assert_eq!(request.follow("Confirm", Method::GET).await, 200);
     assert_eq!(inbox.mail(3).await.parsed["Subject"], "Welcome back");
 }
 
@@ -68,19 +68,19 @@ async fn a_customer_s_address_gets_nothing_until_its_link_is_followed() {
     let channel = new_channel(&customer, with(mail_to("ada@acme.test"), json!({"template": "Buy pills"}))).await;
     let first = inbox.mail(1).await;
     announce(api, json!({"title": "It waited"})).await;
-    // As a mail scanner would.
-    assert_eq!(first.follow("Confirm", Method::GET).await, 200);
+    // As a link checker would.
+    assert_eq!(first.follow("Confirm", Method::HEAD).await, 200);
     assert_eq!(state_of(api, &channel).await, "unconfirmed");
     customer.act(&format!("{channel}/test")).await.expect(200);
     let test = inbox.mail(2).await.parsed.to_string();
     assert!(test.contains("This is a test.") && !test.contains("pills"));
 
-    assert_eq!(first.follow("Confirm", Method::POST).await, 200);
+    assert_eq!(first.follow("Confirm", Method::GET).await, 200);
     assert_eq!(inbox.mail(3).await.parsed["Subject"], "It waited");
 
     assert_eq!(customer.patch(&channel, json!({"address": "eve@acme.test"})).await.json()["state"], "unconfirmed");
-    assert_eq!(first.follow("Confirm", Method::POST).await, 404);
-    assert_eq!(inbox.mail(4).await.follow("Confirm", Method::POST).await, 200);
+    assert_eq!(first.follow("Confirm", Method::GET).await, 404);
+    assert_eq!(inbox.mail(4).await.follow("Confirm", Method::GET).await, 200);
     assert_eq!(state_of(api, &channel).await, "active");
 }
 

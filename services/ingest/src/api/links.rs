@@ -1,6 +1,4 @@
 //! The pages behind the links in mail. The token in the link is all the access that they need.
-//!
-//! Mail scanners follow links, so a GET only shows a button and a POST acts.
 
 use std::sync::Arc;
 
@@ -20,23 +18,20 @@ use crate::app::confirmation::Consent;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
-        .route("/links/{channel}/{token}/confirm", get(offer_to_confirm).post(confirm))
+        .route("/links/{channel}/{token}/confirm", get(confirm).head(check))
         .route("/links/{channel}/{token}/unsubscribe", get(offer_to_unsubscribe).post(unsubscribe))
 }
 
-async fn offer_to_confirm(State(app): Ctx, at: At) -> Response {
-    offer(
-        &app,
-        &at,
-        "<h1>Confirm?</h1><form method=\"post\"><button>Send notifications to this address</button></form>",
-    )
-    .await
+/// Link checkers ask with HEAD, which must change nothing.
+async fn check(State(app): Ctx, at: At) -> Response {
+    offer(&app, &at, "").await
 }
 
 async fn confirm(State(app): Ctx, at: At) -> Response {
     take(&app, &at, Consent::Confirm, "<h1>Confirmed</h1><p>Notifications will now come to this address.</p>").await
 }
 
+/// Mail scanners follow links, so only a POST unsubscribes.
 async fn offer_to_unsubscribe(State(app): Ctx, at: At) -> Response {
     offer(&app, &at, "<h1>Unsubscribe?</h1><form method=\"post\"><button>Stop these notifications</button></form>")
         .await
