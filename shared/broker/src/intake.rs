@@ -17,9 +17,6 @@ const MANY_AHEAD: u16 = 1_000;
 const FEW_AHEAD: u16 = 8;
 const LARGE_BYTES: usize = 32 << 10;
 const LONG_RUN: usize = 1_000;
-/// A flood of large events can fill the memory before it is noticed. So that a restart does not meet
-/// the same end, each connection starts with a few, until this many were small.
-const FIRST_RUN: usize = 32;
 const BATCH_BYTES: usize = 8 << 20;
 
 /// An event that goes back to the queue unless it is acknowledged or rejected.
@@ -89,9 +86,8 @@ async fn subscribe(broker: &Broker, ahead: u16) -> Result<(Session, Consumer)> {
 impl Intake {
     pub async fn connect(broker: &Broker) -> Result<Self> {
         let rejections = Publisher::connect(broker, "rejections").await?;
-        let (session, consumer) = subscribe(broker, FEW_AHEAD).await?;
-        let small_run = LONG_RUN - FIRST_RUN;
-        Ok(Self { broker: broker.clone(), session, consumer, rejections, ahead: FEW_AHEAD, small_run })
+        let (session, consumer) = subscribe(broker, MANY_AHEAD).await?;
+        Ok(Self { broker: broker.clone(), session, consumer, rejections, ahead: MANY_AHEAD, small_run: 0 })
     }
 
     /// Waits for one event, and takes whatever else has arrived. The last batch must be settled.
