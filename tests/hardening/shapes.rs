@@ -55,6 +55,9 @@ async fn an_amqp_backlog_of_large_events_is_taken_in_order() {
         amqp.publish("shop.order.paid", format!(r#"{{"user":"acme","payload":{number}}}{padding}"#)).await;
     }
     setline.ingests[0].restart().await;
+    // In mid-backlog, so that what was read ahead goes back.
+    receiver.wait_for(8).await;
+    setline.ingests[0].restart().await;
     let bodies: Vec<Value> = receiver.wait_for(60).await.iter().map(Received::json).collect();
     assert_eq!(bodies, Vec::from_iter(0..60));
     assert_modest_memory(&setline);

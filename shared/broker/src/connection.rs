@@ -1,13 +1,15 @@
 //! Connecting to RabbitMQ. Each job has a connection of its own, because a broker that is short
 //! of memory stops reading from any connection that publishes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, ConnectionProperties};
 
-use crate::{mending, topology};
+use crate::mending::{self, Valve};
+use crate::topology;
 
 /// With the broker's default, a silent connection goes unnoticed for three minutes.
 const HEARTBEAT_SECONDS: u16 = 5;
@@ -52,14 +54,14 @@ impl Broker {
     }
 
     /// For consuming what producers wrote.
-    pub(crate) async fn connect_mending(&self, job: &str) -> Result<Session> {
-        self.connect_by(mending::connect, job).await
+    pub(crate) async fn connect_mending(&self, job: &str, valve: &Arc<Valve>) -> Result<Session> {
+        self.connect_by(|node, properties| mending::connect(node, properties, valve.clone()), job).await
     }
 
     /// Connects to the first node that answers, and makes whatever shared exchange or queue is missing.
     async fn connect_by<Opening: Future<Output = lapin::Result<Connection>>>(
         &self,
-        open: fn(AMQPUri, ConnectionProperties) -> Opening,
+        open: impl Fn(AMQPUri, ConnectionProperties) -> Opening,
         job: &str,
     ) -> Result<Session> {
         let mut outcome = Err(anyhow!("no broker is set"));
@@ -99,7 +101,7 @@ impl Broker {
 
 impl Session {
     /// Unlike dropping, this waits until the broker has read all that was sent.
-    pub async fn close(&self) {
+    pub async fn close(self) {
         let _ = tokio::time::timeout(Duration::from_secs(2), async {
             let _ = self.channel.close(200, "done".into()).await;
             self.connection.close(200, "done".into()).await

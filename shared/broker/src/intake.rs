@@ -1,5 +1,7 @@
 //! Consumes the events that producers publish to `setline.events`.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use futures_util::{FutureExt, StreamExt};
 use lapin::message::Delivery;
@@ -8,16 +10,13 @@ use lapin::{BasicProperties, Consumer};
 
 use crate::Broker;
 use crate::connection::{Session, timely};
+use crate::mending::Valve;
 use crate::publisher::{Outgoing, Publisher};
 use crate::topology::{self, text};
 
-/// The broker limits what it sends ahead by count, not by size, and all of it is held in memory.
-/// So a backlog of large events is taken a few at a time, until a long run of small ones.
-const MANY_AHEAD: u16 = 1_000;
-const FEW_AHEAD: u16 = 8;
-const LARGE_BYTES: usize = 32 << 10;
-const LONG_RUN: usize = 1_000;
-const BATCH_BYTES: usize = 8 << 20;
+/// The same for every consumer. If one took fewer than the last gave back, and gave those back in
+/// its turn, the broker would put them behind the rest.
+const PREFETCH: u16 = 500;
 
 /// An event that goes back to the queue unless it is acknowledged or rejected.
 pub struct Incoming(Delivery);
@@ -65,66 +64,32 @@ impl Incoming {
 }
 
 pub struct Intake {
-    broker: Broker,
     session: Session,
     consumer: Consumer,
+    valve: Arc<Valve>,
     rejections: Publisher,
-    ahead: u16,
-    /// Small events since the last batch of large ones.
-    small_run: usize,
-}
-
-async fn subscribe(broker: &Broker, ahead: u16) -> Result<(Session, Consumer)> {
-    let session = broker.connect_mending("intake").await?;
-    timely(session.channel.basic_qos(ahead, BasicQosOptions::default())).await?;
-    let options = BasicConsumeOptions::default();
-    let consumer =
-        timely(session.channel.basic_consume(topology::INTAKE.into(), "".into(), options, topology::table([]))).await?;
-    Ok((session, consumer))
 }
 
 impl Intake {
     pub async fn connect(broker: &Broker) -> Result<Self> {
-        let rejections = Publisher::connect(broker, "rejections").await?;
-        let (session, consumer) = subscribe(broker, MANY_AHEAD).await?;
-        Ok(Self { broker: broker.clone(), session, consumer, rejections, ahead: MANY_AHEAD, small_run: 0 })
+        let (rejections, valve) = (Publisher::connect(broker, "rejections").await?, Arc::default());
+        let session = broker.connect_mending("intake", &valve).await?;
+        timely(session.channel.basic_qos(PREFETCH, BasicQosOptions::default())).await?;
+        let options = BasicConsumeOptions::default();
+        let consumer =
+            timely(session.channel.basic_consume(topology::INTAKE.into(), "".into(), options, topology::table([])))
+                .await?;
+        Ok(Self { session, consumer, valve, rejections })
     }
 
-    /// Waits for one event, and takes whatever else has arrived. The last batch must be settled.
+    /// Waits for one event, and takes whatever else has arrived.
     pub async fn next_batch(&mut self) -> Result<Vec<Incoming>> {
-        if self.ahead == FEW_AHEAD && self.small_run >= LONG_RUN {
-            self.resubscribe(MANY_AHEAD).await?;
-        }
-        loop {
-            let (batch, bytes) = self.arrivals().await?;
-            let large = bytes / batch.len() > LARGE_BYTES;
-            self.small_run = if large { 0 } else { self.small_run + batch.len() };
-            if !large || bytes < BATCH_BYTES || self.ahead == FEW_AHEAD {
-                return Ok(batch);
-            }
-            self.resubscribe(FEW_AHEAD).await?;
-        }
-    }
-
-    async fn arrivals(&mut self) -> Result<(Vec<Incoming>, usize)> {
-        let first = self.consumer.next().await.context("the broker cancelled the consumer")??;
-        let mut bytes = first.data.len();
+        let first = self.valve.open_for(self.consumer.next()).await.context("the broker cancelled the consumer")??;
         let mut batch = vec![Incoming(first)];
-        while bytes < BATCH_BYTES
-            && let Some(Some(Ok(next))) = self.consumer.next().now_or_never()
-        {
-            bytes += next.data.len();
+        while let Some(Some(Ok(next))) = self.consumer.next().now_or_never() {
             batch.push(Incoming(next));
         }
-        Ok((batch, bytes))
-    }
-
-    /// Closing puts what is unsettled back in order. Cancelling the consumer would let later events pass it.
-    async fn resubscribe(&mut self, ahead: u16) -> Result<()> {
-        self.session.close().await;
-        (self.session, self.consumer) = subscribe(&self.broker, ahead).await?;
-        self.ahead = ahead;
-        Ok(())
+        Ok(batch)
     }
 
     /// Acknowledges this event and all before it.
@@ -147,5 +112,6 @@ impl Intake {
 
     pub async fn close(self) {
         self.session.close().await;
+        self.valve.shut();
     }
 }

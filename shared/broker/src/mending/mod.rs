@@ -5,11 +5,13 @@
 //! back first, for ever, and hold up all the others. This mends each frame before lapin sees it.
 
 mod frames;
+mod valve;
 
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -21,10 +23,12 @@ use lapin::tcp::AMQPUriTcpExt;
 use lapin::uri::AMQPUri;
 use lapin::{AsyncTcpStream, Connection, ConnectionProperties};
 
-pub async fn connect(node: AMQPUri, properties: ConnectionProperties) -> lapin::Result<Connection> {
+pub use self::valve::Valve;
+
+pub async fn connect(node: AMQPUri, properties: ConnectionProperties, valve: Arc<Valve>) -> lapin::Result<Connection> {
     // The mending goes above any TLS, so to lapin the stream is a plain one.
     let stream = node.connect_async(&Runtime::tokio_current()).await?;
-    let stream = parking_lot::Mutex::new(Some(AsyncTcpStream::Plain(Mended::new(stream))));
+    let stream = parking_lot::Mutex::new(Some(AsyncTcpStream::Plain(Mended::new(stream, valve))));
     let once = async move |_, _| Ok(stream.lock().take().ok_or(io::Error::from(io::ErrorKind::NotConnected))?);
     let runtime = Runtime::new(RuntimeParts::new(Tokio::current(), Mending(Tokio::current())));
     Connection::connector(node, runtime, once, properties).await
@@ -34,25 +38,27 @@ type Socket = AsyncTcpStream<<Tokio as Reactor>::TcpStream>;
 
 struct Mended {
     socket: Socket,
+    valve: Arc<Valve>,
     /// The start of a frame whose end has not arrived.
     partial: Vec<u8>,
     mended: io::Cursor<Vec<u8>>,
 }
 
 impl Mended {
-    fn new(socket: Socket) -> Self {
-        Self { socket, partial: Vec::new(), mended: io::Cursor::default() }
+    fn new(socket: Socket, valve: Arc<Valve>) -> Self {
+        Self { socket, valve, partial: Vec::new(), mended: io::Cursor::default() }
     }
 }
 
 impl AsyncRead for Mended {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
-        let Self { socket, partial, mended } = &mut *self;
-        while mended.position() == mended.get_ref().len() as u64 {
+        let Self { socket, valve, partial, mended } = &mut *self;
+        while mended.position() == mended.get_ref().len() as u64 && ready!(valve.poll_open(context)) {
             let count = ready!(Pin::new(&mut *socket).poll_read(context, buffer))?;
             if count == 0 {
                 break;
             }
+            valve.count(count);
             partial.extend_from_slice(&buffer[..count]);
             mended.set_position(0);
             mended.get_mut().clear();
@@ -101,6 +107,6 @@ impl Reactor for Mending {
 
     fn tcp_connect_addr(&self, address: SocketAddr) -> impl Future<Output = io::Result<Mended>> + Send + 'static {
         let connecting = self.0.tcp_connect_addr(address);
-        async { Ok(Mended::new(AsyncTcpStream::Plain(connecting.await?))) }
+        async { Ok(Mended::new(AsyncTcpStream::Plain(connecting.await?), Arc::default())) }
     }
 }
